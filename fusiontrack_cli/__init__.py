@@ -1,0 +1,1 @@
+"""FusionTrack: follow every person in a video."""

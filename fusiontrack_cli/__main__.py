@@ -1,0 +1,3 @@
+from fusiontrack_cli.cli import main
+
+main()

@@ -1,0 +1,22 @@
+"""The `fusiontrack` command."""
+
+import sys
+
+import typer
+
+from fusiontrack_cli.errors import InputError
+
+app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def options() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Datasets, label readers and result writers."""

@@ -1,0 +1,1 @@
+"""The networks of FusionTrack and TGFormer."""

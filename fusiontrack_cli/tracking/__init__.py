@@ -1,0 +1,1 @@
+"""Tracklets, their management, and the Tracker."""

@@ -1,0 +1,1 @@
+"""Clips, losses, recipes and the training loop."""
