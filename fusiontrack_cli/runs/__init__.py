@@ -1,0 +1,1 @@
+"""One tracking run: its folder, writers, rendering, progress and resuming."""
