@@ -1,0 +1,24 @@
+"""Opening users' text files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from fusiontrack_cli.errors import InputError
+
+MAX_FILE_BYTES = 1 << 30
+
+
+@contextmanager
+def open_text(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[IO[str]]:
+    """Open a UTF-8 file, with or without a byte-order mark, unless it is larger than `limit` bytes."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{path}: {size / 2**20:,.0f} MB is over the limit of {limit / 2**20:,.0f} MB. Split it.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,118 @@
+"""`gt/gt.txt`, and which of its rows count: by the benchmarks' rules, or by the user's own `labels.txt`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.mot import boxes_of, refuse_repeated_ids
+from fusiontrack_cli.data.table import Table, read_table
+from fusiontrack_cli.data.text import open_text
+from fusiontrack_cli.errors import InputError
+
+PERSON = "person"
+PEDESTRIAN, LAST_MOT_CLASS = 1, 13
+DISTRACTORS = (2, 7, 8, 12)  # person on a vehicle, static person, distractor, reflection
+MOT20_DISTRACTORS = (*DISTRACTORS, 6)  # and non-motorised vehicles, such as prams
+CROWD = 13
+
+
+@dataclass(frozen=True, eq=False)
+class GroundTruth:
+    """All rows of a label file, ordered by frame and ID, and masks over them, each (rows,) bool.
+
+    scored:     a tracker must find it
+    distractor: a result that matches it is removed before scoring
+    neutral:    neither object nor background in training
+    """
+
+    rows: Boxes
+    scored: np.ndarray
+    distractor: np.ndarray
+    neutral: np.ndarray
+    class_names: list[str]
+
+    @classmethod
+    def of(cls, boxes: Boxes, class_names: list[str] | None = None) -> "GroundTruth":
+        """Labels in which every row counts."""
+        every = np.ones(len(boxes), bool)
+        return cls(boxes, every, ~every, ~every, class_names or [PERSON])
+
+    @cached_property
+    def targets(self) -> Boxes:
+        return self.rows[self.scored & self.rows.has_area]
+
+    @cached_property
+    def ignored(self) -> Boxes:
+        return self.rows[self.neutral & self.rows.has_area]
+
+    @cached_property
+    def untracked(self) -> Boxes:
+        """Real objects with no identity (CVAT's shapes). They are among `ignored`, but can teach a detector."""
+        return self.ignored[(self.ignored.ids < 0) & (self.ignored.scores != 0)]
+
+
+def read_ground_truth(path: Path, length: int | None = None, mot20: bool = False) -> GroundTruth:
+    """Read `gt.txt`. A `labels.txt` beside it names the classes; without one, pedestrians count, as in MOT17."""
+    table = read_table(path)
+    boxes = boxes_of(table, length)
+    table.refuse((table.values[:, 4:6] < 0).any(axis=1), lambda _: "the box has a negative width or height.")
+    numbers, visibility = _classes_and_visibility(table)
+    flagged = boxes.scores != 0
+    if (names_file := path.with_name("labels.txt")).exists():
+        names, classes = _named_classes(table, numbers, names_file)
+        wanted = np.ones(len(boxes), bool)
+        distractor = neutral = ~flagged
+    else:
+        names, classes = [PERSON], np.zeros(len(boxes), np.int64)
+        wanted = _pedestrians(table, numbers)
+        distractor = np.isin(numbers, MOT20_DISTRACTORS if mot20 else DISTRACTORS)
+        neutral = distractor | (wanted & ~flagged) | (numbers == CROWD)
+    counted = wanted & flagged
+    if len(boxes) and not counted.any():
+        table.refuse(wanted, lambda _: "column 7 is 0 here and in all rows like it, which means 'ignore'. Make it 1.")
+    untracked = counted & (boxes.ids < 0)
+    scored = counted & ~untracked
+    refuse_repeated_ids(table, scored, classes)
+    boxes = replace(boxes, scores=counted.astype(np.float32), classes=classes, visibility=visibility)
+    order = np.lexsort((*boxes.xyxy.T, boxes.ids, boxes.frames))
+    return GroundTruth(
+        boxes[order], scored[order], (distractor | untracked)[order], (neutral | untracked)[order], names
+    )
+
+
+def _classes_and_visibility(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Columns 8 and 9, with -1 for no class. MOT15 has ten columns, and world coordinates in these."""
+    numbers, visibility = table.column(7, -1), table.column(8, 1)
+    if table.values.shape[1] > 9 and not ((numbers % 1 == 0) & (numbers >= 1) & (np.abs(visibility) <= 1)).all():
+        return np.full(len(numbers), -1), np.ones(len(numbers), np.float32)
+    table.refuse(numbers % 1 != 0, lambda row: f"the class in column 8 is {numbers[row]:g}, not a whole number.")
+    return numbers, np.where(visibility < 0, 1, visibility.clip(0, 1)).astype(np.float32)
+
+
+def _pedestrians(table: Table, numbers: np.ndarray) -> np.ndarray:
+    advice = f"To use your own classes, list their names in {table.path.with_name('labels.txt')}, class 1 first."
+    pedestrian = np.isin(numbers, (PEDESTRIAN, -1))
+    table.refuse(
+        ~pedestrian & ((numbers < 1) | (numbers > LAST_MOT_CLASS) | ~pedestrian.any()),
+        lambda row: f"class {numbers[row]:g} is not scored; only class 1, pedestrians, is. {advice}",
+    )
+    return pedestrian
+
+
+def _named_classes(table: Table, numbers: np.ndarray, names_file: Path) -> tuple[list[str], np.ndarray]:
+    """The names in `labels.txt`, and each row's index into them. Blank lines are not counted."""
+    with open_text(names_file, limit=1 << 20) as file:
+        lines = [name for line in file if (name := line.strip())]
+    if not lines:
+        raise InputError(f"{names_file}: it names no class. Write one name a line, class 1 first.")
+    if len(lines) == 1:
+        numbers = np.where(numbers == -1, 1, numbers)
+    table.refuse(
+        (numbers < 1) | (numbers > len(lines)),
+        lambda row: f"class {numbers[row]:g} has no name: {names_file.name} names classes 1 to {len(lines)}.",
+    )
+    indices = {name: index for index, name in enumerate(dict.fromkeys(lines))}
+    return list(indices), np.array([indices[name] for name in lines])[numbers.astype(np.int64) - 1]
