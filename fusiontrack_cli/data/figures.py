@@ -91,12 +91,13 @@ class Figure:
         hip = np.array([offset * self.build, -0.5])
         knee = hip + 0.235 * _down(thigh)
         ankle = knee + 0.23 * _down(shin)
+        heel = ankle + np.array([-0.005, 0.012])
         upper, lower = self.skin if self.skirt else self.bottom, self.bottom if self.long_legs else self.skin
         return [
             *_rounded(knee, ankle, 0.036 * self.build, 0.024, shade(lower, light)),
             *_rounded(hip, knee, 0.054 * self.build, 0.037 * self.build, shade(upper, light)),
             (
-                limb(ankle + (-0.005, 0.012), ankle + (0, 0.012) + 0.07 * _down(shin / 2 + 1.45), 0.022, 0.014),
+                limb(heel, heel + 0.075 * _down(shin / 2 + 1.45), 0.022, 0.014),
                 self.shoes,
             ),
         ]
@@ -147,5 +148,5 @@ def _down(angle: float) -> np.ndarray:
 def _rounded(start: np.ndarray, end: np.ndarray, start_radius: float, end_radius: float, colour: Colour) -> list[Shape]:
     """A limb with a dark edge, so that it looks round and stands out from the body."""
     edge = limb(start, end, start_radius, end_radius)
-    core = limb(start, end, 0.65 * start_radius, 0.65 * end_radius) + (0.004, 0)
+    core = limb(start, end, 0.65 * start_radius, 0.65 * end_radius) + np.array([0.004, 0])
     return [(edge, shade(colour, 0.76)), (core, colour)]

@@ -94,7 +94,7 @@ class Boxes:
     @property
     def has_area(self) -> np.ndarray:
         """(boxes,) bool"""
-        return (self.xyxy[:, 2:] > self.xyxy[:, :2]).all(axis=1)
+        return (self.xyxy[:, 2] > self.xyxy[:, 0]) & (self.xyxy[:, 3] > self.xyxy[:, 1])
 
     @property
     def _columns(self) -> list[np.ndarray]:

@@ -39,7 +39,7 @@ class Scene:
         self._depths = (self._horizon + 0.45 * (height - self._horizon), 0.98 * height)
         self._path = width + 2 * MARGIN * height
         count = rng.integers(5, 10)
-        speeds = rng.uniform(0.55, 0.95, walkers or count) * self._height_at(np.mean(self._depths))
+        speeds = rng.uniform(0.55, 0.95, walkers or count) * self._height_at(sum(self._depths) / 2)
         self._periods = self._path / speeds
         self._starts = rng.random(len(speeds))
         self._obstacles = [
@@ -123,5 +123,5 @@ def _visibility(thing: _Placed, xyxy: np.ndarray, owners: Image.Image) -> float:
     draw = ImageDraw.Draw(alone)
     for points, _ in thing.shapes:
         draw.polygon((points.astype(int) - (left, top)).ravel().tolist(), 1)
-    seen = np.count_nonzero(np.asarray(owners.crop((left, top, right, bottom))) == thing.id)
-    return min(1, seen / np.count_nonzero(alone))
+    seen = int((np.asarray(owners.crop((left, top, right, bottom))) == thing.id).sum())
+    return min(1, seen / alone.histogram()[1])

@@ -13,7 +13,7 @@ from fusiontrack_cli.data.seqinfo import read_seqinfo
 from fusiontrack_cli.data.truth import GroundTruth, read_ground_truth
 from fusiontrack_cli.errors import InputError
 
-GT, DET = Path("gt/gt.txt"), Path("det/det.txt")
+GT, NAMES, DET = Path("gt/gt.txt"), Path("gt/labels.txt"), Path("det/det.txt")
 _MOT17_COPY = re.compile(r"-(DPM|FRCNN|SDP)$")
 
 
@@ -24,6 +24,7 @@ class LabelledSequence:
     pixels: what `media.source.open_source` takes, or None if there are only boxes
     fps, size (width, height), length (frames): None where unknown
     partial: the labels may cover only some of the frames, so the rest is not scored
+    classes: the names that class indices refer to, if not the labels' own
     """
 
     name: str
@@ -33,6 +34,7 @@ class LabelledSequence:
     size: tuple[int, int] | None = None
     length: int | None = None
     partial: bool = False
+    classes: list[str] | None = None
 
     @property
     def has_labels(self) -> bool:
@@ -42,7 +44,15 @@ class LabelledSequence:
     def truth(self) -> GroundTruth:
         if not self.has_labels:
             return GroundTruth.of(Boxes.of())
-        return read_ground_truth(self.folder / GT, self.length, mot20=self.name.startswith("MOT20"))
+        truth = read_ground_truth(self.folder / GT, self.length, self.name.startswith("MOT20"), self._image_numbers())
+        return truth if self.classes is None else truth.with_classes(self.classes)
+
+    def _image_numbers(self) -> list[int]:
+        """CVAT gives an image with a number for a name that number as its frame, even 0 or 301 for the first."""
+        if self.pixels != self.folder or (self.folder / "seqinfo.ini").exists() or not (self.folder / NAMES).exists():
+            return []
+        numbers = sorted(int(path.stem) for path in self.folder.glob("img1/*") if re.fullmatch(r"\d{6,15}", path.stem))
+        return [] if numbers == list(range(1, len(numbers) + 1)) else numbers
 
     @property
     def targets(self) -> Boxes:
@@ -79,8 +89,12 @@ class LabelledSequence:
 
 def open_sequence(folder: Path) -> LabelledSequence:
     info = read_seqinfo(folder)
-    has_images = (folder / info.image_folder).is_dir() and any((folder / info.image_folder).iterdir())
-    pixels = folder if has_images or (folder / "video.mp4").is_file() else None
+    images = folder / info.image_folder
+    pixels = None
+    if images.is_dir() and any(images.iterdir()):
+        pixels = folder if info.image_folder == "img1" else images
+    elif (folder / "video.mp4").is_file():
+        pixels = folder / "video.mp4" if (folder / "img1").exists() else folder  # CVAT exports an empty img1/
     name = folder.name if folder.name not in ("", "..") else folder.resolve().name
     return LabelledSequence(name, folder, pixels, info.fps, info.size, info.length, partial=info.length is None)
 

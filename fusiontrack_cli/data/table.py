@@ -52,8 +52,8 @@ def read_table(path: Path) -> Table:
     values = rows.parse(float)
     table = Table(path, values, np.empty(0), np.array(rows.lines, np.int64))
     table.refuse(~np.isfinite(values).all(axis=1), lambda _: "a value is not a finite number.")
-    for index, name in enumerate(("frame", "ID")):
-        table.refuse(values[:, index] % 1 != 0, lambda _, name=name: f"the {name} is not a whole number.")  # type: ignore[misc]
+    table.refuse(values[:, 0] % 1 != 0, lambda row: f"the frame is {values[row, 0]:g}, not a whole number.")
+    table.refuse(values[:, 1] % 1 != 0, lambda row: f"the ID is {values[row, 1]:g}, not a whole number.")
     huge = np.abs(values[:, 1]).max(initial=0) >= 2**53
     return Table(path, values, _exact_ids(path) if huge else values[:, 1].astype(np.int64), table.lines)
 

@@ -1,5 +1,6 @@
 """`gt/gt.txt`, and which of its rows count: by the benchmarks' rules, or by the user's own `labels.txt`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,7 @@ class GroundTruth:
     distractor: np.ndarray
     neutral: np.ndarray
     class_names: list[str]
+    notes: tuple[str, ...] = ()  # how the file was read, where the user may expect otherwise
 
     @classmethod
     def of(cls, boxes: Boxes, class_names: list[str] | None = None) -> "GroundTruth":
@@ -53,12 +55,26 @@ class GroundTruth:
         """Real objects with no identity (CVAT's shapes). They are among `ignored`, but can teach a detector."""
         return self.ignored[(self.ignored.ids < 0) & (self.ignored.scores != 0)]
 
+    def with_classes(self, names: list[str]) -> "GroundTruth":
+        """The same labels with classes as indices into `names`; -1 for a class that is not there."""
+        indices = np.array([names.index(name) if name in names else -1 for name in self.class_names])
+        return replace(self, rows=replace(self.rows, classes=indices[self.rows.classes]), class_names=names)
 
-def read_ground_truth(path: Path, length: int | None = None, mot20: bool = False) -> GroundTruth:
-    """Read `gt.txt`. A `labels.txt` beside it names the classes; without one, pedestrians count, as in MOT17."""
+
+def read_ground_truth(
+    path: Path, length: int | None = None, mot20: bool = False, image_numbers: Sequence[int] = ()
+) -> GroundTruth:
+    """Read `gt.txt`. A `labels.txt` beside it names the classes; without one, pedestrians count, as in MOT17.
+
+    image_numbers: the ascending numbers in the images' names. If all frames are among them, they refer to these.
+    """
     table = read_table(path)
+    notes = []
+    if len(image_numbers) and np.isin(table.values[:, 0], image_numbers).all():
+        table.values[:, 0] = np.searchsorted(image_numbers, table.values[:, 0]) + 1
+        notes.append(f"the labels' frames were matched to the images' names, which start at {image_numbers[0]:06d}")
     boxes = boxes_of(table, length)
-    table.refuse((table.values[:, 4:6] < 0).any(axis=1), lambda _: "the box has a negative width or height.")
+    table.refuse(table.values[:, 4:6].min(axis=1) < 0, lambda _: "the box has a negative width or height.")
     numbers, visibility = _classes_and_visibility(table)
     flagged = boxes.scores != 0
     if (names_file := path.with_name("labels.txt")).exists():
@@ -78,9 +94,12 @@ def read_ground_truth(path: Path, length: int | None = None, mot20: bool = False
     refuse_repeated_ids(table, scored, classes)
     boxes = replace(boxes, scores=counted.astype(np.float32), classes=classes, visibility=visibility)
     order = np.lexsort((*boxes.xyxy.T, boxes.ids, boxes.frames))
-    return GroundTruth(
-        boxes[order], scored[order], (distractor | untracked)[order], (neutral | untracked)[order], names
-    )
+    if untracked.any():
+        notes.append(f"{untracked.sum():,} boxes have no track (ID -1): they are neither misses nor false positives")
+    if (others := flagged & ~wanted & ~distractor).any():
+        notes.append(f"{others.sum():,} boxes are not of class 1 and do not count; name your classes in labels.txt")
+    masks = scored[order], (distractor | untracked)[order], (neutral | untracked)[order]
+    return GroundTruth(boxes[order], *masks, names, tuple(notes))
 
 
 def _classes_and_visibility(table: Table) -> tuple[np.ndarray, np.ndarray]:

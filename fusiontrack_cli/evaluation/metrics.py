@@ -67,8 +67,8 @@ def pair_classes(
     truth = sequence.truth
     if len(truth.untracked) and not truth.scored.any():
         raise InputError(f"{sequence.folder / GT}: every ID is -1, so there are no tracks to score.")
-    keys = [class_key(name) for name in class_names or truth.class_names]
-    if not set(keys) & set(map(class_key, truth.class_names)):
+    counterparts = [same_class(name, truth.class_names) for name in class_names or truth.class_names]
+    if not any(counterparts):
         raise InputError(
             f"{sequence.folder / GT}: its classes are {', '.join(truth.class_names)}, but the tracker follows "
             f"{', '.join(class_names or ())}. `fusiontrack finetune` teaches it new classes."
@@ -76,15 +76,16 @@ def pair_classes(
     frames = sequence.scored_frames if frames is None else frames
     pairings = {}
     for index, name in enumerate(truth.class_names):
-        mine = np.isin(results.classes, [number for number, key in enumerate(keys) if key == class_key(name)])
+        mine = np.isin(results.classes, [number for number, other in enumerate(counterparts) if other == name])
         pairings[name] = pair(truth, results[mine], index, frames)
     used = {name: pairing for name, pairing in pairings.items() if len(pairing.truth) or len(pairing.results)}
     return used or pairings
 
 
-def class_key(name: str) -> str:
-    """Names that differ only in case, and the usual words for a person, are one class."""
-    return "person" if name.casefold() in PERSON_NAMES else name.casefold()
+def same_class(name: str, names: Sequence[str]) -> str | None:
+    """`name` among `names` or, failing that, the one that differs only in case or is another word for a person."""
+    alike = PERSON_NAMES if name.casefold() in PERSON_NAMES else {name.casefold()}
+    return name if name in names else next((other for other in names if other.casefold() in alike), None)
 
 
 def score_pairings(pairings: dict[str, Pairing], video: str, hota_only: bool = False) -> Scores:

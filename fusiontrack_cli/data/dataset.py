@@ -1,0 +1,183 @@
+"""Whatever labelled data a user brings, checked and described: the input of fine-tuning."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.data.archive import unpack
+from fusiontrack_cli.data.sequences import GT, LabelledSequence, find_sequences, is_sequence
+from fusiontrack_cli.data.stills import Still, read_stills
+from fusiontrack_cli.errors import InputError
+
+FORMATS = (
+    "Give a MOT17, MOT20, DanceTrack or SportsMOT folder, one sequence folder, a CVAT 'MOT 1.1' export, "
+    "a COCO .json, a CrowdHuman .odgt or a Pascal VOC folder."
+)
+LISTED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Videos or stills. All class indices refer to `class_names`; every sequence has pixels, fps, size and length."""
+
+    class_names: list[str]
+    sequences: list[LabelledSequence] = field(default_factory=list)
+    stills: list[Still] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        """What was found, as plain text for the user."""
+        counts = Counter(index for still in self.stills for index in still.classes.tolist())
+        for sequence in self.sequences:
+            counts.update(sequence.targets.classes.tolist() + sequence.truth.untracked.classes.tolist())
+        classes = ", ".join(f"{name} ({counts[index]:,} boxes)" for index, name in enumerate(self.class_names))
+        found = _count(len(self.stills), "picture") if self.stills else _count(len(self.sequences), "video")
+        lines = [f"Found {found}. Classes: {classes}.", *map(_describe_video, self.sequences[:LISTED])]
+        if len(self.sequences) > LISTED:
+            lines.append(f"  and {len(self.sequences) - LISTED} more")
+        return "\n".join(lines + [f"Note: {note}." for note in self.notes])
+
+
+def read_dataset(path: str | Path, video: str | Path | None = None) -> Dataset:
+    """Read and check a dataset. Of one that has splits, only the training split is read.
+
+    video: the video or image folder that one sequence's labels belong to, if it is not with them
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file or folder.")
+    if path.is_file() and path.suffix.lower() == ".zip":
+        folder = unpack(path)
+        try:
+            return read_dataset(folder, video)
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), str(path))) from None
+    path = unwrapped(path)
+    if (labels := _still_labels(path)) is not None:
+        if video is not None:
+            raise InputError(f"{labels}: these are labels of still pictures, so --video does not apply.")
+        return _stills(labels)
+    if path.is_file():
+        raise InputError(f"{path}: this is not a dataset. {FORMATS}")
+    return _videos(path, None if video is None else Path(video))
+
+
+def unwrapped(path: Path) -> Path:
+    """From `gt/gt.txt` or `gt/` up to the sequence, and from a folder that only wraps another down into that."""
+    if path.parts[-2:] == GT.parts:
+        return path.parent.parent
+    if (path / GT.name).is_file() and path.name == GT.parent.name:
+        return path.parent
+    if path.is_dir() and not is_sequence(path):
+        entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+        if len(entries) == 1 and entries[0].is_dir():
+            return unwrapped(entries[0])
+        if (path / "dataset" / "train").is_dir():  # SportsMOT
+            return path / "dataset"
+    return path
+
+
+def with_video(sequences: list[LabelledSequence], video: Path | None) -> list[LabelledSequence]:
+    if video is None:
+        return sequences
+    if len(sequences) > 1:
+        raise InputError(
+            f"{sequences[0].folder.parent}: it holds {len(sequences)} sequences, and --video is for one. "
+            "Put each video into its sequence's folder as video.mp4."
+        )
+    return [replace(sequences[0], pixels=video)]
+
+
+def measured(sequence: LabelledSequence) -> LabelledSequence:
+    """The sequence with the frame rate, size and length of its pixels, once the labels are seen to fit them."""
+    from fusiontrack_cli.media.source import open_source
+
+    if sequence.pixels is None:
+        raise InputError(
+            f"{sequence.folder}: there are labels but no pictures. "
+            "Give the video with --video FILE, or put it there as video.mp4, or the images in img1/."
+        )
+    source = open_source(sequence.pixels)
+    if sequence.size not in (None, source.size):
+        raise InputError(
+            f"{sequence.folder / 'seqinfo.ini'}: the labels are for pictures of {_size(sequence.size)}, "
+            f"but those of {sequence.pixels} are {_size(source.size)}."
+        )
+    last = sequence.truth.rows.last_frame
+    length = max(sequence.length or source.length or 0, last)
+    if last and next(source.frames(last), None) is None:  # a stream's own count may be wrong
+        length = max((frame.number for frame in source), default=0)
+    fitted = replace(sequence, fps=sequence.fps or source.fps, size=source.size, length=length or None)
+    centres = (fitted.targets.xyxy[:, :2] + fitted.targets.xyxy[:, 2:]) / 2
+    if (outside := int((centres > source.size).any(axis=1).sum())) > max(0.2 * len(centres), 5):
+        raise InputError(
+            f"{sequence.folder / GT}: {outside:,} of {len(centres):,} boxes lie outside the {_size(source.size)} "
+            f"pictures of {sequence.pixels}. Were the labels made on another copy of the video?"
+        )
+    return fitted
+
+
+def _videos(folder: Path, video: Path | None) -> Dataset:
+    splits = [] if is_sequence(folder) else sorted(p for p in folder.glob("train*/") if not is_sequence(p))
+    if not (splits or is_sequence(folder) or any(map(is_sequence, folder.iterdir()))):
+        raise InputError(f"{folder}: no labels were found in it. {FORMATS}")
+    found = [sequence for split in splits or [folder] for sequence in find_sequences(split, one_copy=True)]
+    labelled = [sequence for sequence in found if len(sequence.targets) or len(sequence.truth.untracked)]
+    if not labelled:
+        raise InputError(f"{folder}: there is nothing to learn from: no {GT} has a box with a width and a height.")
+    names = list(dict.fromkeys(name for sequence in labelled for name in _used_classes(sequence)))
+    sequences = [measured(replace(s, classes=names, partial=True)) for s in with_video(labelled, video)]
+    notes = [f"only {', '.join(f'{split.name}/' for split in splits)} is used"] if splits else []
+    notes += [f"{sequence.name} has no labelled box and is left out" for sequence in found if sequence not in labelled]
+    notes += [f"{sequence.name}: {note}" for sequence in sequences for note in sequence.truth.notes]
+    return Dataset(names, sequences, notes=notes)
+
+
+def _used_classes(sequence: LabelledSequence) -> list[str]:
+    return [sequence.class_names[i] for i in np.union1d(sequence.targets.classes, sequence.truth.untracked.classes)]
+
+
+def _still_labels(path: Path) -> Path | None:
+    """The annotation file or VOC folder that `path` is or holds."""
+    if path.is_file():
+        return path if path.suffix.lower() in (".json", ".odgt") else None
+    if is_sequence(path) or any(path.glob(f"*/{GT}")) or any(path.glob(f"train*/*/{GT}")):
+        return None
+    if any(path.glob("Annotations/*.xml")):
+        return path
+    files = sorted(
+        file for pattern in ("*.json", "*.odgt", "annotations/instances*.json") for file in path.glob(pattern)
+    )
+    files = [file for file in files if "train" in file.name] or files
+    if len(files) > 1:
+        raise InputError(f"{path}: name one of its label files: {', '.join(file.name for file in files[:LISTED])}.")
+    return files[0] if files else None
+
+
+def _stills(labels: Path) -> Dataset:
+    listed = read_stills(labels, class_names=None)
+    stills = [still for still in listed if still.path.is_file()]
+    if not stills:
+        raise InputError(f"{labels}: there is nothing to learn from: no picture has a box with a width and a height.")
+    missing = len(listed) - len(stills)
+    notes = [f"{missing:,} of the {len(listed):,} labelled pictures are missing and are left out"] if missing else []
+    return Dataset(list(stills[0].class_names), stills=stills, notes=notes)
+
+
+def _describe_video(sequence: LabelledSequence) -> str:
+    spans = [f"{span.start}-{span.stop - 1}" for span in sequence.labelled_spans()]
+    tracks = len(np.unique(np.column_stack([sequence.targets.classes, sequence.targets.ids]), axis=0))
+    return (
+        f"  {sequence.name}: {_size(sequence.size)}, {sequence.fps:.4g} fps, {_count(tracks, 'track')} in frames "
+        f"{', '.join(spans[:5] + ['...'] * (len(spans) > 5))} of {sequence.length}"
+    )
+
+
+def _size(size: tuple[int, int] | None) -> str:
+    return "x".join(map(str, size or ()))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
