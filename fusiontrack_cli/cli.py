@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from fusiontrack_cli.commands.sample import sample
 from fusiontrack_cli.errors import InputError
 
 app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(sample)
 
 
 @app.callback()

@@ -32,7 +32,9 @@ class Dataset:
         counts = Counter(index for still in self.stills for index in still.classes.tolist())
         for sequence in self.sequences:
             counts.update(sequence.targets.classes.tolist() + sequence.truth.untracked.classes.tolist())
-        classes = ", ".join(f"{name} ({counts[index]:,} boxes)" for index, name in enumerate(self.class_names))
+        classes = ", ".join(
+            f"{name} ({_count(counts[index], 'box', 'es')})" for index, name in enumerate(self.class_names)
+        )
         found = _count(len(self.stills), "picture") if self.stills else _count(len(self.sequences), "video")
         lines = [f"Found {found}. Classes: {classes}.", *map(_describe_video, self.sequences[:LISTED])]
         if len(self.sequences) > LISTED:
@@ -179,5 +181,5 @@ def _size(size: tuple[int, int] | None) -> str:
     return "x".join(map(str, size or ()))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"

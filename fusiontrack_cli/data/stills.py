@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from xml.etree import ElementTree
 
 import msgspec
 import numpy as np
 
+from fusiontrack_cli.data.mot import MAX_COORDINATE
 from fusiontrack_cli.data.text import open_text
 from fusiontrack_cli.data.truth import PERSON
 from fusiontrack_cli.errors import InputError
 
-Box = tuple[float, float, float, float]
+Pixels = Annotated[float, msgspec.Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
+Box = tuple[Pixels, Pixels, Pixels, Pixels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +108,8 @@ class _CocoAnnotation(msgspec.Struct):
     image_id: int | str
     category_id: int
     bbox: Box
-    iscrowd: bool = False
-    ignore: bool = False
+    iscrowd: bool | int = 0
+    ignore: bool | int = 0
 
 
 class _CocoCategory(msgspec.Struct):
@@ -137,12 +139,12 @@ def _coco(path: Path) -> _Pictures:
             raise InputError(f"{path}, annotation {index + 1}: category {box.category_id} is not in `categories`.")
         if str(box.image_id) not in files:
             raise InputError(f"{path}, annotation {index + 1}: image {box.image_id} is not in `images`.")
-        labels[str(box.image_id)].append(_Label(names[box.category_id], box.bbox, box.iscrowd or box.ignore))
+        labels[str(box.image_id)].append(_Label(names[box.category_id], box.bbox, bool(box.iscrowd or box.ignore)))
     return ((name, labels[key]) for key, name in files.items())
 
 
 class _CrowdExtra(msgspec.Struct, frozen=True):
-    ignore: bool = False
+    ignore: bool | int = 0
 
 
 class _CrowdBox(msgspec.Struct):
@@ -165,7 +167,7 @@ def _crowdhuman(path: Path) -> _Pictures:
                 picture = msgspec.json.decode(line, type=_CrowdPicture, strict=False)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise InputError(f"{path}, line {number}: this is not a CrowdHuman record. {error}") from None
-            labels = [_Label(PERSON, box.fbox, box.tag == "mask" or box.extra.ignore) for box in picture.gtboxes]
+            labels = [_Label(PERSON, box.fbox, box.tag == "mask" or box.extra.ignore == 1) for box in picture.gtboxes]
             yield f"{picture.ID}.jpg", labels
 
 
@@ -175,16 +177,15 @@ def _voc(folder: Path) -> _Pictures:
             with open_text(path, limit=16 << 20) as file:
                 root = ElementTree.fromstring(file.read().strip())
             labels = [_voc_label(element) for element in root.findall("object")]
-        except (ElementTree.ParseError, ValueError) as error:
+        except (ElementTree.ParseError, ValueError, msgspec.ValidationError) as error:
             raise InputError(f"{path}: this is not a Pascal VOC annotation ({error}).") from None
         yield root.findtext("filename", "").strip() or f"{path.stem}.jpg", labels
 
 
 def _voc_label(element: ElementTree.Element) -> _Label:
     """VOC counts pixels from 1 and includes both corners."""
-    left, top, right, bottom = (
-        float(element.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")
-    )
+    corners = [float(element.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")]
+    left, top, right, bottom = msgspec.convert(corners, Box)
     difficult = element.findtext("difficult", "").strip() == "1"
     return _Label(
         element.findtext("name", "").strip(), (left - 1, top - 1, right - left + 1, bottom - top + 1), difficult

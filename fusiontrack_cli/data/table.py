@@ -84,6 +84,8 @@ class _Rows:
         columns = len(first.split(delimiter))
         if columns < 6:
             raise self._error(f"a row needs at least 6 values ({LAYOUT}), and this one has {columns}.")
+        if delimiter == "," and columns > 12 and "." not in first:
+            raise self._error(f"this row has {columns} values. If it has decimal commas, write them as points.")
         lines = chain([first], rows)
         text = (line.replace(",", ".") for line in lines) if delimiter == ";" else lines  # decimal commas
         try:
@@ -109,11 +111,11 @@ class _Rows:
 
     def _is_header(self, line: str, number: int) -> bool:
         headings = line.lstrip("# ").split(_delimiter(line))
-        if len(headings) < 6 or any(map(_is_number, headings)):
+        words = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
+        if len(words) < 6 or any(map(_is_number, headings)) or all(_column_of(word) is None for word in words):
             return False
-        for position, heading in enumerate(headings[:6]):
-            word = re.sub(r"[\W_]", "", heading.lower())
-            if any(re.fullmatch(pattern, word) for column, pattern in _HEADINGS.items() if column != position):
+        for position, (heading, word) in enumerate(zip(headings[:6], words, strict=False)):
+            if _column_of(word) not in (None, position):
                 raise InputError(
                     f"{self.path}, line {number}: column {position + 1} is {heading.strip()!r}. "
                     f"The columns must start {LAYOUT}."
@@ -122,6 +124,10 @@ class _Rows:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[-1]}: {cause}")
+
+
+def _column_of(heading: str) -> int | None:
+    return next((column for column, pattern in _HEADINGS.items() if re.fullmatch(pattern, heading)), None)
 
 
 def _delimiter(line: str) -> str | None:

@@ -105,7 +105,8 @@ def read_ground_truth(
 def _classes_and_visibility(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Columns 8 and 9, with -1 for no class. MOT15 has ten columns, and world coordinates in these."""
     numbers, visibility = table.column(7, -1), table.column(8, 1)
-    if table.values.shape[1] > 9 and not ((numbers % 1 == 0) & (numbers >= 1) & (np.abs(visibility) <= 1)).all():
+    like_classes = ((numbers % 1 == 0) & (numbers >= -1) & (np.abs(visibility) <= 1)).all() and numbers.any()
+    if table.values.shape[1] > 9 and not like_classes:
         return np.full(len(numbers), -1), np.ones(len(numbers), np.float32)
     table.refuse(numbers % 1 != 0, lambda row: f"the class in column 8 is {numbers[row]:g}, not a whole number.")
     return numbers, np.where(visibility < 0, 1, visibility.clip(0, 1)).astype(np.float32)
