@@ -37,7 +37,7 @@ class FrozenBatchNorm(nn.Module):
 
 def _conv_relu(conv: nn.Conv2d, norm: nn.Module, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
     """relu(norm(conv(x)) + shortcut); one cuDNN kernel once the norm is folded and no gradient is wanted."""
-    if isinstance(norm, nn.Identity) and torch.backends.cudnn.is_acceptable(x) and not torch.is_grad_enabled():
+    if isinstance(norm, nn.Identity) and not torch.is_grad_enabled() and torch.backends.cudnn.is_acceptable(x):
         geometry = (conv.stride, conv.padding, conv.dilation, conv.groups)
         if shortcut is None:
             return torch.cudnn_convolution_relu(x, conv.weight, conv.bias, *geometry)  # type: ignore[arg-type]

@@ -23,12 +23,26 @@ _PREFIXES = {
 }
 
 
+def _local_checkpoint() -> Path | None:
+    if not (folder := os.environ.get("FUSIONTRACK_TRUNK")):
+        return None
+    path = Path(folder).expanduser() / FILENAME
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. {_REMEDY}")
+    return path
+
+
+def checkpoint_identity() -> str:
+    """Text that changes when the checkpoint does, found without reading or fetching it."""
+    if path := _local_checkpoint():
+        status = path.stat()
+        return f"{path.resolve().as_uri()} {status.st_size} {status.st_mtime_ns}"
+    return REVISION
+
+
 def find_checkpoint() -> Path:
     """The file in $FUSIONTRACK_TRUNK, or else in the hub's cache, downloaded if it is not there yet."""
-    if folder := os.environ.get("FUSIONTRACK_TRUNK"):
-        path = Path(folder).expanduser() / FILENAME
-        if not path.is_file():
-            raise InputError(f"{path}: no such file. {_REMEDY}")
+    if path := _local_checkpoint():
         return path
 
     from huggingface_hub import constants, hf_hub_download

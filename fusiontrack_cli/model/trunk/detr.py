@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from fusiontrack_cli.model.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNet50
@@ -24,6 +24,35 @@ def sine_positions(height: int, width: int, device: torch.device) -> Tensor:
     return torch.cat([rows, columns], dim=2).flatten(0, 1)
 
 
+# The five steps below are single nodes when the trunk is traced; `export` translates each as a whole.
+
+
+def normalize(images: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+    """(batch, h, w, 3) uint8 to (batch, 3, h, w), channels last in memory."""
+    return ((images.contiguous() - mean) / std).permute(0, 3, 1, 2)
+
+
+def positions_of(grid: Tensor) -> Tensor:
+    """(batch, DIM, h, w) to (h * w, DIM)."""
+    return sine_positions(grid.shape[2], grid.shape[3], grid.device).to(grid.dtype)
+
+
+def to_tokens(grid: Tensor) -> Tensor:
+    """(batch, DIM, h, w) to (batch, h * w, DIM)."""
+    return grid.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def to_grid(tokens: Tensor, like: Tensor) -> Tensor:
+    """(batch, h * w, DIM) to the shape of `like`, (batch, DIM, h, w)."""
+    return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Multi-head attention; all are (batch, n, DIM)."""
+    q, k, v = (x.unflatten(2, (HEADS, DIM // HEADS)).transpose(1, 2) for x in (queries, keys, values))
+    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
 class SelfAttention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -35,11 +64,7 @@ class SelfAttention(nn.Module):
     def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """tokens: (batch, n, DIM); positions: (n, DIM), seen by queries and keys only."""
         placed = tokens + positions
-        q, k, v = (
-            x.unflatten(2, (HEADS, DIM // HEADS)).transpose(1, 2)
-            for x in (self.q_proj(placed), self.k_proj(placed), self.v_proj(tokens))
-        )
-        return self.out_proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return self.out_proj(attend(self.q_proj(placed), self.k_proj(placed), self.v_proj(tokens)))
 
 
 class EncoderLayer(nn.Module):
@@ -74,10 +99,19 @@ class DetrTrunk(nn.Module):
         """images:  (batch, h, w, 3) uint8 RGB, h and w multiples of 32
         returns: C3 (batch, 512, h/8, w/8), C4 (batch, 1024, h/16, w/16) and the encoder's (batch, 256, h/32, w/32)
         """
-        c3, c4, c5 = self.backbone(((images.contiguous() - self.mean) / self.std).permute(0, 3, 1, 2))
-        grid = self.input_projection(c5).permute(0, 2, 3, 1)
-        positions = sine_positions(grid.shape[1], grid.shape[2], grid.device).to(grid.dtype)
-        tokens = grid.flatten(1, 2)
+        c3, c4, c5 = self.backbone(normalize(images, self.mean, self.std))
+        grid = self.input_projection(c5)
+        tokens, positions = to_tokens(grid), positions_of(grid)
         for layer in self.layers:
             tokens = layer(tokens, positions)
-        return [c3, c4, tokens.view_as(grid).permute(0, 3, 1, 2)]
+        return [c3, c4, to_grid(tokens, grid)]
+
+    def traced(self) -> fx.Graph:
+        """The forward pass as a graph, without the placeholders that folded batch norms leave."""
+        with torch.enable_grad():
+            graph = fx.Tracer(autowrap_functions=(normalize, positions_of, to_tokens, to_grid, attend)).trace(self)
+        for node in list(graph.nodes):
+            if node.op == "call_module" and isinstance(self.get_submodule(node.target), nn.Identity):
+                node.replace_all_uses_with(node.args[0])
+                graph.erase_node(node)
+        return graph

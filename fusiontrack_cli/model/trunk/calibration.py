@@ -1,0 +1,85 @@
+"""Choosing the range that each activation keeps in int8."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.nn import functional as F
+
+from fusiontrack_cli.model.trunk.detr import DetrTrunk
+
+# By stride: the share of pictures whose peak a channel must hold, and how far its range is its own (1) rather than the
+# whole tensor's (0). Early channels fire in every picture and their rounding noise is amplified, so they are cut
+# tight. Late ones may answer to something that no calibration picture shows, so they get room.
+_POLICY = {2: (0.55, 1.0), 4: (0.55, 1.0), 8: (0.75, 0.75), 16: (0.97, 0.5), 32: (0.97, 0.5)}
+_NARROWEST = 0.05  # of the widest channel
+_INT8_LINEAR = ("fc1", "fc2")  # attention stays in float32
+
+
+class _Recorder(fx.Interpreter):
+    """Notes each channel's minimum, maximum and mean, for every node and picture."""
+
+    def __init__(self, trunk: DetrTrunk, graph: fx.Graph) -> None:
+        super().__init__(trunk, graph=graph)
+        self.seen: dict[fx.Node, list[Tensor]] = defaultdict(list)
+        self.strides: dict[fx.Node, int] = {}
+        self.height = 0
+
+    def record(self, picture: Tensor) -> None:
+        self.height = len(picture)
+        self.run(picture[None])
+
+    def run_node(self, n: fx.Node) -> Any:
+        value = super().run_node(n)
+        if n.op.startswith("call") and value.ndim >= 3:
+            rows = value[0] if value.ndim == 3 else value[0].permute(1, 2, 0).flatten(0, 1)
+            self.seen[n].append(torch.stack([rows.amin(0), rows.amax(0), rows.mean(0)]))
+            if value.ndim == 4:
+                self.strides[n] = self.height // value.shape[2]
+        return value
+
+
+def _stored_nodes(graph: fx.Graph, maps: Iterable[fx.Node]) -> list[fx.Node]:
+    """The nodes whose values are held as uint8."""
+    convolved = [n for n in maps if n.op == "call_module" or n.target in (F.relu, F.max_pool2d)]
+    fed = [n.all_input_nodes[0] for n in graph.nodes if n.op == "call_module" and n.target.endswith(_INT8_LINEAR)]
+    return [n for n in convolved if not any(user.target is F.relu for user in n.users)] + fed
+
+
+@torch.no_grad()
+def calibrate(trunk: DetrTrunk, pictures: Iterable[Tensor]) -> dict[str, Tensor]:
+    """pictures: each (h, w, 3) uint8 RGB, h and w multiples of 32
+    returns:  for each stored node of the trace, (3, channels): the lowest value to keep, the highest, and the mean
+    """
+    graph = trunk.traced()
+    recorder = _Recorder(trunk, graph)
+    for picture in pictures:
+        recorder.record(picture)
+
+    nodes = _stored_nodes(graph, recorder.strides)
+    low, high, mean, independence = {}, {}, {}, {}
+    for node in nodes:
+        coverage, independence[node] = _POLICY[recorder.strides.get(node, 32)]
+        lows, highs, means = torch.stack(recorder.seen[node]).unbind(1)
+        low[node], high[node], mean[node] = lows.quantile(1 - coverage, 0), highs.quantile(coverage, 0), means.mean(0)
+
+    # An int8 sum has one scale for each term, so all that meets along a stage's shortcuts shares one profile of steps.
+    tied = {node: [node] for node in nodes}
+    for node in recorder.strides:
+        if node.target is operator.add:
+            a, b = node.all_input_nodes
+            for term, other in ((a, b), (b, a)):  # any lower, and the ReLU after the sum gives zero anyway
+                low[term] = torch.maximum(low[term], -high[other].clamp_min(0))
+            group = [*tied[a], *tied[b], *node.users]
+            tied.update(dict.fromkeys(group, group))
+
+    ranges = {}
+    for node in nodes:
+        reach = torch.stack([torch.maximum(high[n], -low[n]) for n in tied[node]]).amax(0)
+        profile = reach.clamp_min(_NARROWEST * reach.max()) ** independence[node]
+        lowest, highest = (low[node] / profile).min().clamp_max(0), (high[node] / profile).max()
+        ranges[node.name] = torch.stack([lowest * profile, highest * profile, mean[node]])
+    return ranges
