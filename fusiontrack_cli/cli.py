@@ -5,10 +5,12 @@ import sys
 import typer
 
 from fusiontrack_cli.commands.sample import sample
+from fusiontrack_cli.commands.train import train
 from fusiontrack_cli.errors import InputError
 
 app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(sample)
+app.command()(train)
 
 
 @app.callback()

@@ -1,0 +1,70 @@
+"""Weights files: safetensors, with the config and a format version in the header. Nothing is ever unpickled."""
+
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.config import ModelConfig
+from fusiontrack_cli.model.network import FusionTrack
+
+FORMAT = 1
+HEADER = "fusiontrack"
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Header(_Version):
+    config: ModelConfig
+
+
+def shipped_models() -> dict[str, Path]:
+    folder = Path(str(resources.files("fusiontrack_weights")))
+    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+
+
+def save_model(model: FusionTrack, path: Path) -> None:
+    """Write float16 weights. A kill part-way leaves the earlier file whole."""
+    tensors = {
+        name: tensor.detach().to("cpu", torch.float16).contiguous() for name, tensor in model.state_dict().items()
+    }
+    header = msgspec.json.encode(_Header(FORMAT, model.config)).decode()
+    write_whole(path, safetensors.torch.save(tensors, {HEADER: header}))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load_model(name_or_file: str | Path) -> FusionTrack:
+    """A shipped model by name, or a weights file; on the CPU, ready to track."""
+    shipped = shipped_models()
+    path = shipped.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        raise InputError(f"{path}: no such model. Give a .safetensors file, or one of: {', '.join(shipped)}.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = (file.metadata() or {}).get(HEADER)
+            if header is None:
+                raise InputError(f"{path}: these are not FusionTrack weights. `train` and `finetune` write those.")
+            version = msgspec.json.decode(header, type=_Version).format
+            if version > FORMAT:
+                raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to open it.")
+            with torch.random.fork_rng([]):
+                model = FusionTrack(msgspec.json.decode(header, type=_Header).config)
+            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except (safetensors.SafetensorError, msgspec.DecodeError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{path}: not a FusionTrack .safetensors model, or a damaged one ({cause}).") from None
+    return model.eval()

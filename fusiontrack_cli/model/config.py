@@ -1,0 +1,72 @@
+"""What defines a model. A config is stored inside each weights file."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A typed, frozen set of values, in which a misspelt key is an error."""
+
+
+class TrackingConfig(Config, frozen=True):
+    """The settings that can change without training again. The θ are those of FusionTrack's Table 1."""
+
+    size: Count = 672
+    """How many pixels the encoder sees, as the long side of a 16:9 picture of that area."""
+    rate: Positive | None = 10.0
+    """How many frames a second the encoder sees; None for all."""
+    birth: Share = 0.3
+    """θ_det: a detection above it may start a tracklet."""
+    debut: Share = 0.5
+    """A new tracklet above it is reported at once; the others wait until the track branch confirms them."""
+    conf: Share = 0.4
+    """θ_conf: a track above it is reported."""
+    nms_iou: Share = 0.6
+    """θ_IoU: a detection that overlaps a track by more starts no tracklet."""
+    duplicate_iou: Share = 0.9
+    """θ_NMS, for detections and for tracks."""
+    claim: Share = 0.2
+    """The least probability at which a track claims an object."""
+    max_lost: Positive = 4.0
+    """Seconds without an update after which a tracklet ends."""
+    patience: Positive | None = 0.5
+    """A young tracklet ends sooner: after this many seconds for each time that it was seen."""
+    max_tracks: Count = 512
+
+
+class ModelConfig(Config, frozen=True):
+    """The architecture. The defaults are those of the `default` preset."""
+
+    classes: tuple[str, ...] = ("person",)
+    encoder: Literal["frozen"] = "frozen"
+    dim: Count = 128
+    ffn_dim: Count = 256
+    heads: Count = 4
+    levels: Count = 3
+    points: Count = 4
+    layers: Count = 2
+    fuser_layers: Count = 2
+    queries: Count = 300
+
+    # The papers' modules, each of which can be left out for an ablation.
+    fuser: bool = True
+    propagation: bool = True
+    detection_to_track: bool = True
+
+    # Our additions. The paper presets have none of them.
+    iou_aware: bool = True
+    """Scores estimate the box's IoU with the truth, and proposals are trained one-to-many and pass through NMS."""
+    pair_bias: bool = True
+    """Learned features of each nearby track and object bias the self-attention between them."""
+    assignment: bool = True
+    """Each track claims at most one object, and refines its box from that object's."""
+    signature_dim: int = 64
+    """The length of the vector that says how an object looks; 0 for none."""
+    camera_motion: bool = True
+
+    tracking: TrackingConfig = TrackingConfig()

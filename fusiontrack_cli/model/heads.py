@@ -1,0 +1,42 @@
+"""Prediction heads, and what they predict."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from fusiontrack_cli.model.layers import mlp
+from fusiontrack_cli.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Prediction(Rows):
+    """logits: (batch, ..., classes);  xyxy: (batch, ..., 4)"""
+
+    logits: Tensor
+    xyxy: Tensor
+
+
+class BoxHead(nn.Module):
+    """Four numbers that shape a box.
+
+    Stills label the visible part of a person, and videos the whole body. Both teach the first four outputs, and
+    videos alone teach four more that extend the box to the whole body.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.layers = mlp(dim, dim, 8, zeroed=True)
+
+    def forward(self, queries: Tensor, whole_body: Tensor | None = None) -> Tensor:
+        """queries: (batch, n, dim);  whole_body: (batch,) bool, or None for all;  returns: (batch, n, 4)"""
+        visible, extension = self.layers(queries).float().chunk(2, -1)
+        return visible + (extension if whole_body is None else extension * whole_body[:, None, None])
+
+
+def class_head(dim: int, classes: int, prior: float) -> nn.Linear:
+    """A layer of logits that starts by giving each class about this probability."""
+    head = nn.Linear(dim, classes)
+    nn.init.normal_(head.weight, std=0.01)
+    nn.init.constant_(head.bias, math.log(prior / (1 - prior)))
+    return head

@@ -1,0 +1,105 @@
+"""What goes into the joint decoder's track branch, and what comes out of both branches."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.heads import Prediction
+from fusiontrack_cli.model.history import History
+from fusiontrack_cli.model.pyramid import FeaturePyramid
+from fusiontrack_cli.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Detections(Rows):
+    """One frame's boxes.
+
+    valid, scores, classes: (batch, objects)
+    xyxy:                   (batch, objects, 4)
+    signatures:             (batch, objects, signature_dim), zero without pixels
+    """
+
+    valid: Tensor
+    scores: Tensor
+    classes: Tensor
+    xyxy: Tensor
+    signatures: Tensor
+
+
+@dataclass(frozen=True)
+class Objects(Detections):
+    """Detections with all that the track branch reads of their queries.
+
+    queries:      (batch, objects, layers + 1, dim), the input query first
+    keys, values: (batch, objects, layers, dim), of the shared self-attention
+    """
+
+    queries: Tensor
+    keys: Tensor
+    values: Tensor
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that is known of a frame before any track is looked at.
+
+    features: of the first items of the batch; the others' boxes came from another detector
+    size:     (batch, 2), the picture's width and height; zero where there are no pixels
+    elapsed:  (batch,), seconds since the previous observation
+    camera:   (batch, 4), the camera's motion since then, as `boxes.warped` takes it
+    cut:      (batch,) bool, whether another shot has begun
+    """
+
+    objects: Objects
+    features: FeaturePyramid | None
+    size: Tensor
+    elapsed: Tensor
+    camera: Tensor
+    cut: Tensor
+
+
+@dataclass(frozen=True)
+class TrackQueries(Rows):
+    """valid, classes: (batch, tracks);  queries: (batch, tracks, slots, dim);  anchors: (batch, tracks, 4)
+
+    FusionTrack has one slot for each track, and TGFormer's track query group has three.
+    """
+
+    valid: Tensor
+    classes: Tensor
+    queries: Tensor
+    anchors: Tensor
+    history: History
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """The track-to-object block of the self-attention, as log-probabilities with a last slot for "none".
+
+    rows:    (batch, tracks, objects + 1), which object each track is
+    columns: (batch, tracks + 1, objects), which track each object is
+    """
+
+    rows: Tensor
+    columns: Tensor
+
+    def mutual(self) -> Tensor:
+        """(batch, tracks, objects), the geometric mean of the two probabilities."""
+        return torch.exp((self.rows[:, :, :-1] + self.columns[:, :-1]) * 0.5)
+
+
+@dataclass(frozen=True)
+class Followed:
+    """The track branch's output.
+
+    queries:     (batch, tracks, slots, layers + 1, dim), the input query first
+    predictions: of each layer, (batch, tracks, slots, ...)
+    affinities:  of each layer; none without the pair bias or the assignment
+    claims:      (batch, tracks), the object that each track claimed or -1; None without the assignment
+    """
+
+    queries: Tensor
+    predictions: list[Prediction]
+    affinities: list[Affinity]
+    claims: Tensor | None

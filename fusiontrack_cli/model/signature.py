@@ -1,0 +1,61 @@
+"""How an object looks, as a unit vector. A detector's deep features forget colour, so this reads the pixels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fusiontrack_cli.model.config import ModelConfig
+
+CROP = (64, 32)
+CELLS = (8, 4)
+PARTS = 4
+
+
+def crops(maps: Tensor, boxes: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Resample the inside of each box.
+
+    maps:    (batch, channels, height, width)
+    boxes:   (batch, n, 4), xyxy as shares of the picture
+    returns: (batch * n, channels, *shape)
+    """
+    left, top, right, bottom = (2 * boxes - 1)[..., None, None].unbind(2)
+    down, across = ((torch.arange(n, device=boxes.device) + 0.5) / n for n in shape)
+    x, y = torch.broadcast_tensors(torch.lerp(left, right, across), torch.lerp(top, bottom, down[:, None]))
+    sampled = F.grid_sample(maps.float(), torch.stack([x, y], -1).flatten(1, 2), align_corners=False)
+    return sampled.unflatten(2, (-1, shape[0])).transpose(1, 2).flatten(0, 1)
+
+
+class Signature(nn.Module):
+    """A tiny network on a crop, pooled over a few learned parts.
+
+    The encoder's features help it tell the person from what is around them. It also learns to do without,
+    because the encoder does not run when the boxes are another detector's.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 64, 3, 2, 1))
+        self.context = nn.Conv2d(config.dim, 64, 1, bias=False)
+        self.body = nn.Sequential(nn.ReLU(), nn.Conv2d(64, 96, 3, 1, 1), nn.ReLU())
+        self.parts = nn.Conv2d(96, PARTS, 1)
+        self.output = nn.Sequential(nn.LayerNorm(96 * PARTS), nn.Linear(96 * PARTS, config.signature_dim))
+        # Each part starts on its own horizontal stripe, in the middle of the box.
+        rows, columns = (torch.linspace(0, 1, n) for n in CELLS)
+        stripes = torch.linspace(0.15, 0.85, PARTS)[:, None, None]
+        self.layout = nn.Parameter(-20 * (rows[:, None] - stripes) ** 2 - 6 * (columns - 0.5) ** 2)
+
+    def forward(self, images: Tensor, boxes: Tensor, context: Tensor | None) -> Tensor:
+        """Describe what is in each box.
+
+        images:  (batch, height, width, 3) uint8
+        boxes:   (batch, n, 4), xyxy as shares of the picture
+        context: (batch, dim, height / 8, width / 8), the encoder's finest level
+        returns: (batch, n, signature_dim)
+        """
+        maps = self.stem(crops(images.permute(0, 3, 1, 2), boxes, CROP) / 64 - 1.5)
+        if context is not None:
+            maps = maps + self.context(crops(context, boxes, CELLS))
+        maps = self.body(maps)
+        weights = (self.parts(maps) + self.layout).flatten(2).softmax(-1).to(maps.dtype)
+        pooled = (weights @ maps.flatten(2).mT).flatten(1)
+        return F.normalize(self.output(pooled).float(), dim=-1).unflatten(0, boxes.shape[:2])

@@ -1,0 +1,85 @@
+"""Tracklet management (FusionTrack, section 3.5)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.assignment import assign, taken
+from fusiontrack_cli.model.boxes import non_maximum, pairwise_iou
+from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.model.queries import Affinity, Followed, Objects
+from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
+
+MAX_OBJECTS = 1024
+"""In one frame."""
+
+
+@dataclass(frozen=True)
+class Births:
+    """All are (batch, objects): which objects start a tracklet, its key, and whether it is reported at once."""
+
+    born: Tensor
+    keys: Tensor
+    shown: Tensor
+
+
+class Manager:
+    """Decides one frame's updates, births and ends. Training has its own, which knows the truth (section 3.7.2).
+
+    frame: (batch,), the frame's number, which makes the keys of its newborn unique
+    """
+
+    def __init__(self, config: TrackingConfig, frame: Tensor) -> None:
+        self.config = config
+        self.frame = frame
+
+    def settle(self, tracklets: Tracklets, affinity: Affinity) -> Tensor:
+        return assign(affinity.mutual().detach(), self.config.claim)
+
+    def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
+        """Steps 1, 3 and 5 for the tracks: filter them, mark those that update, and end those lost for too long."""
+        final = followed.predictions[-1]
+        classes = tracklets.classes[:, :, None, None].expand(-1, -1, final.logits.shape[2], 1)
+        slot_scores = final.logits.detach().gather(3, classes)[..., 0].sigmoid()
+        slot = self.best_slots(tracklets, followed, slot_scores)
+        queries, xyxy, scores = (_of_slot(t, slot) for t in (followed.queries, final.xyxy.detach(), slot_scores))
+
+        confident = tracklets.alive & (scores >= self.config.conf)
+        shown = non_maximum(xyxy, scores, tracklets.classes, confident, self.config.duplicate_iou)
+        claims = torch.full_like(tracklets.keys, -1) if followed.claims is None else followed.claims
+        seen = self.found(tracklets, xyxy, shown) if followed.claims is None else claims >= 0
+        life = torch.full_like(scores, self.config.max_lost)
+        if self.config.patience is not None:
+            life = torch.minimum(life, self.config.patience * tracklets.history.count)
+        return Verdict(queries, xyxy, scores, seen, claims, shown, tracklets.alive & (seen | (tracklets.lost <= life)))
+
+    def best_slots(self, tracklets: Tracklets, followed: Followed, scores: Tensor) -> Tensor:
+        """(batch, tracks): each track query group speaks through its most confident query."""
+        return scores.argmax(2)
+
+    def found(self, tracklets: Tracklets, xyxy: Tensor, shown: Tensor) -> Tensor:
+        """(batch, tracks): without the assignment, a track that passed the filters counts as found."""
+        return shown
+
+    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects) -> Births:
+        """Steps 1, 2 and 4 for the detections: filter them, drop those that a track covers, and start the rest."""
+        count = objects.valid.shape[1]
+        confident = objects.valid & (objects.scores >= self.config.birth)
+        distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, self.config.duplicate_iou)
+        overlaps = pairwise_iou(verdict.xyxy, objects.xyxy) > self.config.nms_iou
+        covered = (
+            overlaps
+            & (verdict.seen | verdict.shown)[..., None]
+            & (tracklets.classes[..., None] == objects.classes[:, None])
+        )
+        born = distinct & ~covered.any(1) & ~taken(verdict.claims, count)
+        keys = self.frame[:, None] * MAX_OBJECTS + torch.arange(count, device=born.device)
+        return Births(born, keys, objects.scores >= max(self.config.debut, self.config.conf))
+
+
+def _of_slot(tensor: Tensor, slot: Tensor) -> Tensor:
+    """(batch, tracks, slots, ...) and (batch, tracks) give (batch, tracks, ...)."""
+    if tensor.shape[2] == 1:
+        return tensor[:, :, 0]
+    return tensor.take_along_dim(slot.view(*slot.shape, *[1] * (tensor.ndim - 2)), 2)[:, :, 0]

@@ -1,0 +1,40 @@
+"""The frame step (FusionTrack, Figure 2), which training and tracking both run."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.queries import Followed, Observation
+from fusiontrack_cli.model.rows import pack, shapes_are_fixed, take
+from fusiontrack_cli.tracking.manager import Manager
+from fusiontrack_cli.tracking.tracklets import Tracklets
+
+MAX_BIRTHS = 256
+"""In one frame. The least confident of any more wait for the next."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The tracklets that entered the decoder, its output for them row by row, and the tracklets after the frame."""
+
+    before: Tracklets
+    followed: Followed
+    after: Tracklets
+
+
+def step(model: FusionTrack, manager: Manager, observation: Observation, tracklets: Tracklets) -> Step:
+    objects = observation.objects
+    before = tracklets.advanced(model, observation, manager.config.max_lost)
+    followed = model.decoder.follow(observation, before.queries(model), partial(manager.settle, before))
+    verdict = manager.judge(before, followed)
+    births = manager.births(before, verdict, objects)
+
+    after = before.updated(model, verdict, objects)
+    fixed = shapes_are_fixed(births.born)
+    if fixed or births.born.any():
+        index = pack(births.born, MAX_BIRTHS, objects.scores)
+        newborn = objects.replace(valid=births.born).take(index)
+        after = after.extended(Tracklets.born(model, newborn, take(births.keys, index), take(births.shown, index)))
+    if fixed or not after.alive.all() or after.alive.shape[1] > manager.config.max_tracks:
+        after = after.take(pack(after.alive, manager.config.max_tracks, -after.lost))
+    return Step(before, followed, after)

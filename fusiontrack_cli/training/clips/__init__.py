@@ -1,0 +1,1 @@
+"""Training clips, each made from a seed: from video, from stills, and from boxes alone."""

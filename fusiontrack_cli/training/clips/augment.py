@@ -1,0 +1,123 @@
+"""Turning labelled pictures into the frames of a clip: framing, occluders, light and blur."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from PIL import Image, ImageFilter
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, Truth, camera_path, log_uniform, share_inside
+
+GREY = (114, 114, 114)
+LEAST_HEIGHT = 10
+"""Pixels. Smaller objects are ignored."""
+
+
+@dataclass
+class View:
+    """One frame under construction, with its labels in its own pixels."""
+
+    picture: Image.Image
+    targets: Boxes
+    ignored: Boxes
+
+
+def draw_windows(
+    rng: np.random.Generator, times: np.ndarray, source: View, size: tuple[int, int], zoom: float, moving: bool
+) -> np.ndarray:
+    """(frames, 4): the part of the source that each frame shows, `zoom` times enlarged, usually with someone in it."""
+    extent = np.array(size) / (zoom * np.exp(rng.uniform(-0.12, 0.12, 2)))
+    whole = np.array(source.picture.size)
+    centre = rng.uniform(0, whole)
+    if len(source.targets) and rng.random() < 0.85:
+        centre = rng.choice(source.targets.xyxy).reshape(2, 2).mean(0) + rng.uniform(-0.35, 0.35, 2) * extent
+    shifts, zooms = camera_path(rng, times) if moving else (np.zeros((len(times), 2)), np.ones(len(times)))
+
+    def inside(centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
+        return centres.clip(np.minimum(halves, whole - halves), np.maximum(halves, whole - halves))
+
+    halves = extent / 2 / zooms[:, None]
+    centres = inside(inside(centre, extent / 2) + shifts * extent.min(), 0.97 * halves)
+    return np.hstack([centres - halves, centres + halves])
+
+
+def framed(source: View, window: np.ndarray, size: tuple[int, int], whole_body: bool) -> View:
+    """What a window shows, scaled to `size`. Whole-body boxes may leave the picture; the others are cut to it."""
+    scale, origin = np.tile(size / (window[2:] - window[:2]), 2), np.tile(window[:2], 2)
+    limits = np.tile(source.picture.size, 2)
+    filled = ((np.array([0, 0, *source.picture.size]) - origin) * scale).clip(0, np.tile(size, 2)).round().astype(int)
+    picture = Image.new("RGB", size, GREY)
+    if (filled[2:] > filled[:2]).all():
+        part = tuple((filled / scale + origin).clip(0, limits).tolist())
+        shown = source.picture.resize(tuple((filled[2:] - filled[:2]).tolist()), Image.Resampling.BILINEAR, part)
+        picture.paste(shown, tuple(filled[:2].tolist()))
+
+    targets, ignored = (
+        replace(b, xyxy=((b.xyxy - origin) * scale).astype(np.float32)) for b in (source.targets, source.ignored)
+    )
+    inside = share_inside(targets.xyxy, filled)
+    clear = (inside > 0.25) & (targets.xyxy[:, 3] - targets.xyxy[:, 1] >= LEAST_HEIGHT)
+    targets, ignored = targets[clear], Boxes.concatenate([ignored, targets[~clear]])
+    cut = np.tile(filled[:2], 2).astype(np.float32), np.tile(filled[2:], 2).astype(np.float32)
+    ignored = replace(ignored, xyxy=ignored.xyxy.clip(*cut))
+    return View(
+        picture, targets if whole_body else replace(targets, xyxy=targets.xyxy.clip(*cut)), ignored[ignored.has_area]
+    )
+
+
+def occluded(
+    rng: np.random.Generator, views: Iterable[View], size: tuple[int, int], times: np.ndarray
+) -> Iterable[View]:
+    """Put posts and signs in front of the people. Some slide by."""
+    occluders = []
+    for _ in range(rng.integers(1, 4)):
+        extent = np.array([log_uniform(rng, 0.02, 0.15), log_uniform(rng, 0.12, 0.9)]) * min(size) * (1.5, 1)
+        texture = (rng.uniform(20, 235) + rng.normal(0, 25, 3) + rng.normal(0, rng.uniform(3, 50), (8, 4, 1))).clip(
+            0, 255
+        )
+        patch = Image.fromarray(texture.astype(np.uint8)).resize(tuple(np.ceil(extent).astype(int).tolist()))
+        speed = np.array([rng.normal(0, 0.1 * size[0]) * (rng.random() < 0.3), 0])
+        occluders.append(
+            (patch, (rng.uniform(0, size) - extent / 2 + (times - times.mean())[:, None] * speed).astype(int))
+        )
+    for frame, view in enumerate(views):
+        for patch, corners in occluders:
+            view.picture.paste(patch, tuple(corners[frame].tolist()))
+            covered = share_inside(view.targets.xyxy, np.hstack([corners[frame], corners[frame] + patch.size]))
+            view.targets = replace(
+                view.targets, visibility=(view.targets.visibility * (1 - covered)).astype(np.float32)
+            )
+        yield view
+
+
+def finished(
+    rng: np.random.Generator, views: Iterable[View], shape: ClipShape, interval: float, whole_body: bool
+) -> PixelClip:
+    """Recolour, blur and mirror the views. A clip's colours change as one, which makes new people of the same ones."""
+    saturation = log_uniform(rng, 0.6, 1.8) * (rng.random() > 0.03)
+    colours = saturation * np.eye(3) + (1 - saturation) / 3
+    if rng.random() < 0.15:
+        colours = colours[rng.permutation(3)]
+    colours *= rng.uniform(0.5, 1.4) * np.exp(rng.normal(0, 0.06, (3, 1)))
+    haze, blur = rng.uniform(-20, 25), rng.uniform(0.3, 2) * (rng.random() < 0.25)
+    mirrored, flicker = rng.random() < 0.5, 0.02 if shape.coherent else 0.12
+
+    images, targets, ignored = [], [], []
+    for frame, view in enumerate(views):
+        light = colours * np.exp(rng.normal(0, flicker) + rng.normal(0, flicker / 5, (3, 1)))
+        picture = view.picture.convert("RGB", tuple(np.hstack([light, np.full((3, 1), haze)]).ravel()))
+        if blur:
+            picture = picture.filter(ImageFilter.BoxBlur(tuple(blur * rng.random(2))))
+        mirrored = mirrored if shape.coherent else rng.random() < 0.5
+        images.append(np.asarray(picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else picture))
+        for boxes, collected in ((view.targets, targets), (view.ignored, ignored)):
+            xyxy = flipped(boxes.xyxy, shape.size[0]) if mirrored else boxes.xyxy
+            collected.append(replace(boxes, frames=np.full(len(boxes), frame), xyxy=xyxy))
+    truth = Truth.of(Boxes.concatenate(targets), Boxes.concatenate(ignored), shape.frames)
+    return PixelClip(truth, interval, torch.from_numpy(np.stack(images)), whole_body)
+
+
+def flipped(xyxy: np.ndarray, width: float) -> np.ndarray:
+    return np.stack([width - xyxy[..., 2], xyxy[..., 1], width - xyxy[..., 0], xyxy[..., 3]], -1)

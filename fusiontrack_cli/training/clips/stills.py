@@ -1,0 +1,77 @@
+"""Pseudo clips (FusionTrack, section 4.1.2): a mosaic of stills, with a moving camera over each."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.stills import Still
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
+from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, log_uniform
+
+GRIDS = ((1, 1), (2, 1), (2, 1), (3, 1), (2, 2), (2, 2), (3, 2), (4, 2))
+"""Tiles along the long side and the short one."""
+IDS_PER_TILE = 1 << 20
+
+
+class StillClips:
+    def __init__(self, stills: Sequence[Still]) -> None:
+        self.stills = stills
+        # Pictures with more objects are drawn more often.
+        weights = np.sqrt([max(1, len(still.xyxy)) for still in stills])
+        self._cumulative = np.cumsum(weights) / weights.sum()
+
+    def clip(self, rng: np.random.Generator, shape: ClipShape) -> PixelClip:
+        interval = shape.draw_interval(rng)
+        times = (interval if shape.coherent else 3) * np.arange(shape.frames)
+        tiles = []
+        for number, (left, top, right, bottom) in enumerate(_grid(rng, shape.size)):
+            still = self.stills[min(int(np.searchsorted(self._cumulative, rng.random())), len(self.stills) - 1)]
+            source, size = _open(still, number), (right - left, bottom - top)
+            zoom = (np.array(size) / source.picture.size).max() * log_uniform(rng, 0.8, 1.5)
+            tiles.append(_Tile(source, (left, top), size, draw_windows(rng, times, source, size, zoom, moving=True)))
+        whole_body = self.stills[0].whole_body
+        views = (_mosaic(tiles, frame, shape.size, whole_body) for frame in range(shape.frames))
+        return finished(rng, views, shape, interval, whole_body)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    source: View
+    corner: tuple[int, int]
+    size: tuple[int, int]
+    windows: np.ndarray
+
+
+def _grid(rng: np.random.Generator, size: tuple[int, int]) -> Iterator[tuple[int, int, int, int]]:
+    def cuts(length: int, parts: int) -> Iterator[tuple[int, int]]:
+        shares = np.cumsum(rng.uniform(1, 2, parts))
+        return itertools.pairwise([0, *np.round(shares / shares[-1] * length).astype(int).tolist()])
+
+    columns, rows = GRIDS[rng.integers(len(GRIDS))][:: 1 if size[0] >= size[1] else -1]
+    return ((left, top, right, bottom) for left, right in cuts(size[0], columns) for top, bottom in cuts(size[1], rows))
+
+
+def _open(still: Still, tile: int) -> View:
+    try:
+        with Image.open(still.path) as file:
+            picture = file.convert("RGB")
+    except OSError as error:
+        raise InputError(f"{still.path}: this labelled picture can't be read ({error}).") from None
+    ids = tile * IDS_PER_TILE + np.arange(len(still.xyxy))
+    return View(picture, Boxes.of(0, ids, still.xyxy, classes=still.classes), Boxes.of(xyxy=still.ignored))
+
+
+def _mosaic(tiles: Sequence[_Tile], frame: int, size: tuple[int, int], whole_body: bool) -> View:
+    picture, targets, ignored = Image.new("RGB", size), [], []
+    for tile in tiles:
+        view = framed(tile.source, tile.windows[frame], tile.size, whole_body)
+        picture.paste(view.picture, tile.corner)
+        offset = np.tile(tile.corner, 2).astype(np.float32)
+        targets.append(replace(view.targets, xyxy=view.targets.xyxy + offset))
+        ignored.append(replace(view.ignored, xyxy=view.ignored.xyxy + offset))
+    return View(picture, Boxes.concatenate(targets), Boxes.concatenate(ignored))

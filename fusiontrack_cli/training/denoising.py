@@ -1,0 +1,68 @@
+"""Batched query denoising (FusionTrack, section 3.7.1): fake tracklets bring every clip to one number of queries."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.history import History
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.rows import choose, take
+from fusiontrack_cli.tracking.tracklets import Tracklets
+from fusiontrack_cli.training.batches import roll
+from fusiontrack_cli.training.recipe import Teaching
+from fusiontrack_cli.training.teacher import FAKE, Lesson
+
+RANDOM = FAKE - 1
+"""The key of a made-up tracklet, which lives for one frame."""
+
+
+def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching: Teaching) -> Tracklets:
+    """Give each clip N_t = k_denoise × (the most real tracks in any clip) rows.
+
+    The fakes that began from unmatched detections come first; those that don't fit are removed at random. Rows that
+    are still empty get a random appearance and box.
+    """
+    real = tracklets.alive & (tracklets.keys >= 0)
+    count = math.ceil(max(1, int(real.sum(1).max())) * teaching.denoise)
+    if count > real.shape[1]:
+        tracklets = tracklets.padded(count)
+    rank = tracklets.alive * (
+        2 + 2 * (tracklets.keys >= 0) + roll(lesson.dice, 2, tracklets.alive.shape[1]) * (tracklets.keys < 0)
+    )
+    tracklets = tracklets.take(rank.argsort(dim=1, descending=True, stable=True)[:, :count])
+
+    empty = (
+        ~tracklets.alive
+        & (roll(lesson.dice, 3, 1) < teaching.random_fakes)
+        & lesson.truth.present[:, :].any(1, keepdim=True)
+    )
+    fakes = _random_fakes(model, tracklets, lesson)
+    return fakes.map(lambda fake, kept: choose(empty, fake, kept), tracklets)
+
+
+def _random_fakes(model: FusionTrack, like: Tracklets, lesson: Lesson) -> Tracklets:
+    """Boxes of the true objects' sizes, scattered around them."""
+    count, truth, dice = like.alive.shape[1], lesson.truth, lesson.dice
+    order = truth.present.float().argsort(dim=1, descending=True, stable=True)
+    picked = truth.take(
+        take(order, (roll(dice, 4, count) * truth.present.sum(1, keepdim=True)).long().clamp(max=order.shape[1] - 1))
+    )
+    size = picked.xyxy[..., 2:] - picked.xyxy[..., :2]
+    corner = picked.xyxy[..., :2] + (4 * roll(dice, 5, count, 2) - 2) * size[..., 1:]
+    xyxy = torch.cat([corner, corner + size * (0.5 + roll(dice, 6, count, 2))], -1)
+    scores = 0.2 * roll(dice, 7, count)
+    nothing: Tensor = torch.zeros_like(like.alive)
+    return Tracklets(
+        alive=~nothing,
+        keys=torch.full_like(like.keys, RANDOM),
+        classes=picked.classes,
+        xyxy=xyxy,
+        confidence=scores,
+        shown=nothing,
+        memory=math.sqrt(12) * (roll(dice, 8, *like.memory.shape[1:]) - 0.5),
+        scores=scores,
+        lost=torch.zeros_like(scores),
+        motion=model.motion.begin(xyxy),
+        history=History.begun(xyxy, scores, torch.zeros_like(like.history.signatures[:, :, 0])),
+    )

@@ -1,0 +1,125 @@
+"""A recipe: a TOML file that names a model, its data, and the stages that train it."""
+
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from fusiontrack_cli.data.text import open_text
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.config import Config, Count, ModelConfig, Positive, Share
+
+Side = Annotated[int, msgspec.Meta(ge=64, multiple_of=32)]
+Amount = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Dataset(Config, frozen=True):
+    kind: Literal["video", "stills", "scenes", "box-tracks", "detections"]
+    paths: tuple[str, ...] = ()
+    """Under the data folder. All of those that exist are read, and one at least must."""
+    only: tuple[str, ...] = ()
+    """Keep the sequences whose names start with one of these."""
+    fps: Positive | None = None
+    """For sequences that don't say."""
+
+
+class Clips(Config, frozen=True):
+    """One part of each batch."""
+
+    count: Amount = 0
+    mix: dict[str, Positive] = {}
+    """Datasets by name, and how often each is drawn."""
+    interval: tuple[Positive, Positive] = (0.03, 0.25)
+    """The least and the most seconds between frames."""
+
+
+class LossWeights(Config, frozen=True):
+    """The λ of FusionTrack's Table 1, and those of our additions."""
+
+    classification: float = 1.0
+    iou: float = 2.0
+    regression: float = 1.0
+    detection: float = 1.0
+    tracking: float = 1.0
+    identity: float = 2.0
+    signature: float = 0.5
+
+
+class Teaching(Config, frozen=True):
+    """How tracklets are managed in training (FusionTrack, sections 3.7.1 and 3.7.2)."""
+
+    denoise: Annotated[float, msgspec.Meta(ge=1)] = 1.5
+    """k_denoise: track queries for each real track of the fullest clip."""
+    random_fakes: Share = 0.2
+    """The share of frames that are padded with random fakes once the detections run out."""
+    birth: Share = 0.2
+    """Detections under this score start no tracklet, real or fake."""
+    own_claims: Share = 0.6
+    """The share of frames in which the model's own claims stand, right or wrong."""
+    drop: Share = 0.003
+    """The chance in each frame that a real tracklet is ended."""
+
+
+class Stage(Config, frozen=True):
+    name: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
+    trains: Literal["detection", "tracking", "all"]
+    batches: Count
+    learning_rate: Positive
+    frames: Count = 2
+    """In a clip."""
+    window: Count = 2
+    """Frames for each update. Tracklets live through the clip, and gradients through the window."""
+    pixels: Clips = Clips()
+    boxes: Clips = Clips()
+    sizes: Annotated[tuple[tuple[Side, Side], ...], msgspec.Meta(min_length=1)] = ((672, 384),)
+    """Each batch draws one width and height."""
+    queries: Count = 128
+    given: Share = 0.0
+    """The share of pixel clips whose detections are handed over as if they were another detector's."""
+    copy_detection: bool = False
+    """Start the track branch as a copy of the detection branch."""
+    weight_decay: float = 0.01
+    max_gradient: Positive = 1.0
+    losses: LossWeights = LossWeights()
+    teaching: Teaching = Teaching()
+
+
+class Recipe(Config, frozen=True):
+    datasets: dict[str, Dataset]
+    stages: Annotated[tuple[Stage, ...], msgspec.Meta(min_length=1)]
+    model: ModelConfig = ModelConfig()
+    seed: Amount = 0
+    validation: tuple[str, ...] = ()
+    """Under the data folder: the first that exists is scored after each stage, and never trained on."""
+
+    def __post_init__(self) -> None:
+        if len({stage.name for stage in self.stages}) < len(self.stages):
+            raise ValueError("two stages have the same name")
+        for stage in self.stages:
+            if not stage.pixels.count and (stage.trains != "tracking" or not stage.boxes.count):
+                raise ValueError(f"stage {stage.name} has no clips to learn from: set `pixels.count`")
+            for clips, kinds in (
+                (stage.pixels, ("video", "stills", "scenes")),
+                (stage.boxes, ("box-tracks", "detections")),
+            ):
+                usable = [name for name, dataset in self.datasets.items() if dataset.kind in kinds]
+                if clips.count and (not clips.mix or not set(clips.mix) <= set(usable)):
+                    raise ValueError(f"stage {stage.name} must mix datasets from among: {', '.join(usable)}")
+
+
+def shipped_recipes() -> dict[str, Path]:
+    folder = Path(str(resources.files("fusiontrack_cli.training"))) / "recipes"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def read_recipe(name_or_file: str | Path) -> Recipe:
+    shipped = shipped_recipes()
+    path = shipped.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        raise InputError(f"{path}: no such recipe. Give a .toml file, or one of: {', '.join(shipped)}.")
+    with open_text(path) as file:
+        try:
+            return msgspec.toml.decode(file.read(), type=Recipe)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,83 @@
+"""Opening a recipe's datasets as sources of clips."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.sequences import LabelledSequence, find_sequences
+from fusiontrack_cli.data.stills import read_stills
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.training.clips.clip import PixelClips
+from fusiontrack_cli.training.clips.frame_store import FrameStore
+from fusiontrack_cli.training.clips.paths import BoxVideo, DetectedPaths, LabelledPaths, PathSource
+from fusiontrack_cli.training.clips.stills import StillClips
+from fusiontrack_cli.training.clips.videos import Footage, SceneClips, VideoClips
+from fusiontrack_cli.training.recipe import Dataset, Recipe
+
+
+@dataclass(frozen=True)
+class Sources:
+    """By the datasets' names."""
+
+    pixels: dict[str, PixelClips]
+    boxes: dict[str, PathSource]
+
+
+def open_sources(recipe: Recipe, data: Path, unpacked: Path) -> Sources:
+    """Open every dataset that a stage uses. Videos are unpacked into pictures under `unpacked`."""
+    used = {
+        name for stage in recipe.stages for clips in (stage.pixels, stage.boxes) if clips.count for name in clips.mix
+    }
+    classes, sources = list(recipe.model.classes), Sources({}, {})
+    for name in sorted(used):
+        dataset = recipe.datasets[name]
+        paths = [data / path for path in dataset.paths if (data / path).exists()]
+        if dataset.kind == "scenes":
+            sources.pixels[name] = SceneClips()
+        elif not paths:
+            raise InputError(
+                f"{data}: the recipe's dataset `{name}` is not there. It is looked for in: {', '.join(dataset.paths)}."
+            )
+        elif dataset.kind == "stills":
+            sources.pixels[name] = StillClips([still for path in paths for still in read_stills(path, classes)])
+        elif dataset.kind == "video":
+            footage = [
+                part for sequence in _sequences(dataset, paths) for part in footage_of(sequence, classes, unpacked)
+            ]
+            sources.pixels[name] = VideoClips(_some(footage, paths, f"labelled frames of {', '.join(classes)}"))
+        elif dataset.kind == "box-tracks":
+            videos = [BoxVideo(s.targets, s.fps or 30) for s in _sequences(dataset, paths) if len(s.targets)]
+            sources.boxes[name] = LabelledPaths(_some(videos, paths, "labelled tracks"))
+        else:
+            detected = DetectedPaths(
+                [BoxVideo(s.detections, s.fps or 30) for s in _sequences(dataset, paths) if s.detections]
+            )
+            _some(detected.videos, paths, "steady detections in det/det.txt")
+            sources.boxes[name] = detected
+    return sources
+
+
+def footage_of(sequence: LabelledSequence, classes: list[str], unpacked: Path) -> list[Footage]:
+    """The stretches of a sequence that have both labels and pictures."""
+    truth = sequence.truth.with_classes(classes)
+    targets: Boxes = truth.targets[truth.targets.classes >= 0]
+    if sequence.pixels is None or not len(targets):
+        return []
+    store = FrameStore(sequence.pixels, unpacked)
+    numbers = np.array([number for span in sequence.labelled_spans() for number in span if number in store.numbers])
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    fps = sequence.fps or store.fps
+    return [Footage(store.picture, range(run[0], run[-1] + 1), fps, targets, truth.ignored) for run in runs if len(run)]
+
+
+def _sequences(dataset: Dataset, paths: list[Path]) -> list[LabelledSequence]:
+    found = (sequence for path in paths for sequence in find_sequences(path, one_copy=True))
+    return [replace(s, fps=s.fps or dataset.fps) for s in found if s.name.startswith(dataset.only or "")]
+
+
+def _some(found: list, paths: list[Path], what: str) -> list:
+    if not found:
+        raise InputError(f"{', '.join(map(str, paths))}: there is nothing to train on: no {what}.")
+    return found

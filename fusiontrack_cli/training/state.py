@@ -1,0 +1,68 @@
+"""Resume state: everything that a run needs to go on exactly, in one safetensors file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.checkpoint import write_whole
+from fusiontrack_cli.training.recipe import Recipe
+
+FORMAT = 1
+
+
+class Position(msgspec.Struct, frozen=True):
+    """The next batch to train on."""
+
+    stage: int = 0
+    batch: int = 0
+
+
+class _Header(msgspec.Struct):
+    format: int
+    recipe: Recipe
+    position: Position
+
+
+@dataclass(frozen=True)
+class State:
+    position: Position
+    model: dict[str, Tensor]
+    optimizer: dict[int, dict[str, Tensor]]
+
+
+def save_state(path: Path, recipe: Recipe, state: State) -> None:
+    tensors = {f"model/{name}": tensor for name, tensor in state.model.items()}
+    for index, moments in state.optimizer.items():
+        tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+    header = msgspec.json.encode(_Header(FORMAT, recipe, state.position)).decode()
+    write_whole(
+        path, safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}, {"training": header})
+    )
+
+
+def load_state(path: Path, recipe: Recipe) -> State:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = msgspec.json.decode((file.metadata() or {}).get("training", ""), type=_Header)
+        tensors: dict[str, torch.Tensor] = safetensors.torch.load_file(path)
+    except (safetensors.SafetensorError, msgspec.DecodeError) as error:
+        raise InputError(f"{path}: this is no state that training can resume from ({error}).") from None
+    if header.format > FORMAT:
+        raise InputError(f"{path}: a newer FusionTrack wrote it (format {header.format}). Upgrade to resume.")
+    if header.recipe != recipe:
+        raise InputError(f"{path.parent}: it holds a run of another recipe. Give a new folder with -o.")
+    state = State(header.position, {}, {})
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        if part == "model":
+            state.model[name] = tensor
+        else:
+            index, _, name = name.partition("/")
+            state.optimizer.setdefault(int(index), {})[name] = tensor
+    return state
