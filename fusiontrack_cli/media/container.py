@@ -1,0 +1,41 @@
+"""Opening a container and finding its picture, for files and live input alike."""
+
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.frame import DEFAULT_FPS, MAX_PIXELS, check_size
+
+TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would play a text file as character art
+DECODER_LIMIT = {"max_pixels": str(MAX_PIXELS)}
+TIMEOUT = 10.0  # seconds without data from a network
+
+
+def open_container(location: Any, format: str | None = None, options: dict[str, str] | None = None) -> InputContainer:
+    timeout = TIMEOUT if "://" in str(location) else None
+    return av.open(location, "r", format, DECODER_LIMIT | (options or {}), metadata_errors="ignore", timeout=timeout)
+
+
+def picture_stream(container: InputContainer, label: object) -> av.VideoStream:
+    """The first video stream that is not cover art."""
+    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not streams or container.format.name in TEXT_FORMATS:
+        cause = "it has sound, but no picture" if container.streams.audio else "it is not a video"
+        raise InputError(f"{label}: {cause}.")
+    stream = streams[0]
+    if stream.codec_context is None:
+        raise InputError(f"{label}: there is no decoder for its video codec. Convert it to H.264.")
+    check_size((stream.width, stream.height), label)
+    stream.codec_context.options |= DECODER_LIMIT
+    return stream
+
+
+def frame_rate(stream: av.VideoStream) -> float:
+    """The nominal rate where the average agrees with it, as for 29.97 fps. Else the average, as for a variable rate."""
+    nominal, average = float(stream.guessed_rate or 0), float(stream.average_rate or 0)
+    if av.format.Flags.no_timestamps.value & stream.container.format.flags:
+        return float(stream.codec_context.framerate or average or DEFAULT_FPS)
+    return nominal if nominal and (not average or abs(nominal / average - 1) < 0.01) else average or DEFAULT_FPS

@@ -1,0 +1,89 @@
+"""From a decoded picture to the one that a player shows. PyAV itself neither turns nor stretches it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from fusiontrack_cli.media import hdr
+from fusiontrack_cli.media.frame import Frame, Size, even, planes
+
+
+@dataclass(frozen=True)
+class Display:
+    """How a stream is shown: transposed or not, then flipped along its rows and columns (a step of -1) or not."""
+
+    size: Size
+    transposed: bool = False
+    row_step: int = 1
+    column_step: int = 1
+
+    @classmethod
+    def of(cls, stream: av.VideoStream, first: av.VideoFrame) -> "Display":
+        width, height = max(1, round(first.width * (stream.sample_aspect_ratio or 1))), first.height
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls((width, height))
+        # A stored point (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            return cls((height, width), True, -1 if b < 0 else 1, -1 if c < 0 else 1)
+        return cls((width, height), False, -1 if d < 0 else 1, -1 if a < 0 else 1)
+
+    def stored(self, size: Size) -> Size:
+        """The size that becomes `size` when turned upright."""
+        return (size[1], size[0]) if self.transposed else size
+
+    def upright(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels.swapaxes(0, 1) if self.transposed else pixels)[:: self.row_step, :: self.column_step]
+
+
+@dataclass
+class VideoFrame(Frame):
+    picture: av.VideoFrame
+    display: Display
+
+    def rgb(self, size: Size | None = None) -> np.ndarray:
+        scaled = self._converted(size or self.size, "rgb24")
+        rgb = self.display.upright(scaled.to_ndarray()).copy()
+        return hdr.tone_mapped(rgb, self.picture.color_trc) if self._is_hdr else rgb
+
+    def yuv(self) -> av.VideoFrame:
+        if self._is_hdr or self.picture.format.is_rgb or self.picture.format.has_palette:
+            return super().yuv()
+        size = even(self.size)
+        stored = self._converted(size, "yuv420p", "MPEG")
+        copy = av.VideoFrame(*size, "yuv420p")
+        copy.colorspace, copy.color_range = stored.colorspace, stored.color_range
+        for target, plane in zip(planes(copy), planes(stored), strict=True):
+            target[:] = self.display.upright(plane)
+        return copy
+
+    @property
+    def _is_hdr(self) -> bool:
+        return self.picture.color_trc in (hdr.PQ, hdr.HLG)
+
+    def _converted(self, size: Size, format: str, color_range: str | None = None) -> av.VideoFrame:
+        """Not yet upright, and the decoder's own picture if that needs no change."""
+        picture = _top_field(self.picture) if self.picture.interlaced_frame else self.picture
+        # Unlike FAST_BILINEAR, swscale's BILINEAR widens its filter as it shrinks.
+        return VideoReformatter().reformat(
+            picture,
+            *self.display.stored(size),
+            format,
+            interpolation="BILINEAR",
+            dst_color_range=color_range,
+            threads=1,
+        )
+
+
+def _top_field(picture: av.VideoFrame) -> av.VideoFrame:
+    """The two fields of an interlaced picture are two moments. One of them shows each person once."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add_buffer(width=picture.width, height=picture.height, format=picture.format, time_base=Fraction(1))
+    graph.link_nodes(source, graph.add("field"), graph.add("buffersink")).configure()
+    graph.vpush(picture)
+    return graph.vpull()
