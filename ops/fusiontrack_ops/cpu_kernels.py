@@ -98,6 +98,8 @@ def build(backward: bool, dtype: str, dim: int, levels: int, points: int):
                 for corner in range(4):
                     j = corner * chunk + i
                     dots[j] = dot(grad, load(addresses[j], zero))
+                    for line in range(0, dim * size, CACHE_LINE):
+                        prefetch(addresses[j] + to_grad + line)
             for i in range(q * samples, (q + 1) * samples):
                 for corner in range(4):
                     j = corner * chunk + i
