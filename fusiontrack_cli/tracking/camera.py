@@ -18,7 +18,7 @@ BLOCK, BLOCK_STEP = 48, (28, 26)
 COARSE = 8
 NOISE_PEAK = 0.25
 """Unrelated blocks correlate about this well."""
-CUT_SUPPORT, CUT_LIKENESS = 0.02, 0.5
+CUT_SUPPORT, CUT_LIKENESS = 0.02, 0.65
 """A new shot has less of its detail explained by one motion than this, and less alike colours."""
 
 

@@ -84,18 +84,24 @@ class Trainer:
         criterion = Criterion(self.model.train(), stage)
 
         saved = logged = time.monotonic()
+        begun, budget = saved - start.position.seconds, 60 * (stage.minutes or math.inf)
         terms: dict[str, list[Tensor]] = defaultdict(list)
         for number, batch in enumerate(self._loader(stage, start.position.batch), start.position.batch):
-            for name, loss in self._train_on(batch, number, criterion, optimizer):
+            spent = (time.monotonic() - begun) / budget
+            for name, loss in self._train_on(batch, number, spent, criterion, optimizer):
                 terms[name].append(loss)
-            if time.monotonic() - saved > SAVE_SECONDS:
-                self._save(Position(index, number + 1), optimizer.state_dict()["state"])
-                saved = time.monotonic()
-            if time.monotonic() - logged > LOG_SECONDS or number + 1 == stage.batches:
+            now = time.monotonic()
+            last = number + 1 == stage.batches or now - begun >= budget
+            if now - logged > LOG_SECONDS or last:
                 means = {name: round(float(torch.stack(values).mean()), 5) for name, values in terms.items()}
-                yield {"stage": stage.name, "batch": number + 1, "batches": stage.batches, "losses": means}
+                yield {"stage": stage.name, "batch": number + 1, "seconds": round(now - begun, 1), "losses": means}
                 terms.clear()
-                logged = time.monotonic()
+                logged = now
+            if last:
+                break
+            if now - saved > SAVE_SECONDS:
+                self._save(Position(index, number + 1, now - begun), optimizer.state_dict()["state"])
+                saved = now
 
         save_model(self.model.eval(), self.folder / f"after-{stage.name}.safetensors")
         self._save(Position(index + 1), {})
@@ -103,13 +109,13 @@ class Trainer:
             yield {"stage": stage.name, "val_HOTA": round(self.validate(self.model), 3)}
 
     def _train_on(
-        self, batch: Batch, number: int, criterion: Criterion, optimizer: torch.optim.Optimizer
+        self, batch: Batch, number: int, spent: float, criterion: Criterion, optimizer: torch.optim.Optimizer
     ) -> Iterator[tuple[str, Tensor]]:
         stage, carried = criterion.stage, Carried()
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         for first in range(0, len(batch), stage.window):
             for group in optimizer.param_groups:
-                group["lr"] = learning_rate(stage, (number + first / len(batch)) / stage.batches)
+                group["lr"] = learning_rate(stage, min(1, max(spent, (number + first / len(batch)) / stage.batches)))
             with torch.autocast(
                 self.device.type, torch.bfloat16, enabled=self.device.type == "cuda" and stage.trains != "tracking"
             ):

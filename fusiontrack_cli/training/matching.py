@@ -1,4 +1,4 @@
-"""Which prediction answers for which labelled object. Each function gives (batch, predictions): a row of the truth, or -1."""
+"""Which prediction answers for which labelled object: (batch, predictions), a row of the truth or -1."""
 
 import numpy as np
 import torch

@@ -28,7 +28,7 @@ class Clips(Config, frozen=True):
     """One part of each batch."""
 
     count: Amount = 0
-    mix: dict[str, Positive] = {}
+    mix: dict[str, Positive] = msgspec.field(default_factory=dict)
     """Datasets by name, and how often each is drawn."""
     interval: tuple[Positive, Positive] = (0.03, 0.25)
     """The least and the most seconds between frames."""
@@ -66,6 +66,8 @@ class Stage(Config, frozen=True):
     trains: Literal["detection", "tracking", "all"]
     batches: Count
     learning_rate: Positive
+    minutes: Positive | None = None
+    """If the batches would take longer, the schedule is shortened to fit."""
     frames: Count = 2
     """In a clip."""
     window: Count = 2

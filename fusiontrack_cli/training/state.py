@@ -17,10 +17,11 @@ FORMAT = 1
 
 
 class Position(msgspec.Struct, frozen=True):
-    """The next batch to train on."""
+    """The next batch to train on, and the seconds that its stage has had."""
 
     stage: int = 0
     batch: int = 0
+    seconds: float = 0.0
 
 
 class _Header(msgspec.Struct):

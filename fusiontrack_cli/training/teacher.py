@@ -63,7 +63,7 @@ class Teacher(Manager):
         return verdict.replace(kept=verdict.kept & ~dropped & (tracklets.keys >= FAKE))
 
     def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects) -> Births:
-        """A detection of someone without a tracklet starts a real one. Any other that the rules let through starts a fake."""
+        """A detection of someone without a tracklet starts a real one. Any other that passes starts a fake."""
         births, owners = super().births(tracklets, verdict, objects), self.lesson.owners
         tracked = taken(torch.where(verdict.kept, tracklets.keys.clamp(min=-1), -1), self.lesson.truth.present.shape[1])
         new = (owners >= 0) & ~take(tracked, owners.clamp(min=0))

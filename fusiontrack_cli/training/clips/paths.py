@@ -91,7 +91,7 @@ class DetectedPaths:
 
 
 def unambiguous_tracklets(detections: Boxes, shortest: int) -> list[np.ndarray]:
-    """Runs (length, 4) of confident boxes in consecutive frames, in which each overlaps the next far more than any other."""
+    """Runs (length, 4) of confident boxes in consecutive frames, each with one clear successor."""
     confident = detections[detections.scores > 0.5]
     runs: list[list[np.ndarray]] = []
     open_runs: list[list[np.ndarray]] = []
