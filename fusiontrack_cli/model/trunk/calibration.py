@@ -11,10 +11,11 @@ from torch.nn import functional as F
 
 from fusiontrack_cli.model.trunk.detr import DetrTrunk
 
-# By stride: the share of pictures whose peak a channel must hold, and how far its range is its own (1) rather than the
-# whole tensor's (0). Early channels fire in every picture and their rounding noise is amplified, so they are cut
-# tight. Late ones may answer to something that no calibration picture shows, so they get room.
-_POLICY = {2: (0.55, 1.0), 4: (0.55, 1.0), 8: (0.75, 0.75), 16: (0.97, 0.5), 32: (0.97, 0.5)}
+# A channel's range is a power mean of its peaks in the pictures, pulled towards the widest channel's range. The pairs
+# are that power, and how far the range is the channel's own (1) rather than the widest's (0). Early channels fire in
+# every picture and their rounding noise is amplified, so they are cut tight. Late ones, past stride 8, may answer to
+# something that few calibration pictures show, so they get room.
+_EARLY, _LATE = (5, 0.7), (12, 0.5)
 _NARROWEST = 0.05  # of the widest channel
 _INT8_LINEAR = ("fc1", "fc2")  # attention stays in float32
 
@@ -42,6 +43,11 @@ class _Recorder(fx.Interpreter):
         return value
 
 
+def _typical_peak(peaks: Tensor, power: float) -> Tensor:
+    """(pictures, channels) to (channels,), never negative."""
+    return peaks.double().clamp_min(0).pow(power).mean(0).pow(1 / power).float()
+
+
 def _stored_nodes(graph: fx.Graph, maps: Iterable[fx.Node]) -> list[fx.Node]:
     """The nodes whose values are held as uint8."""
     convolved = [n for n in maps if n.op == "call_module" or n.target in (F.relu, F.max_pool2d)]
@@ -62,9 +68,9 @@ def calibrate(trunk: DetrTrunk, pictures: Iterable[Tensor]) -> dict[str, Tensor]
     nodes = _stored_nodes(graph, recorder.strides)
     low, high, mean, independence = {}, {}, {}, {}
     for node in nodes:
-        coverage, independence[node] = _POLICY[recorder.strides.get(node, 32)]
+        power, independence[node] = _EARLY if recorder.strides.get(node, 32) <= 8 else _LATE
         lows, highs, means = torch.stack(recorder.seen[node]).unbind(1)
-        low[node], high[node], mean[node] = lows.quantile(1 - coverage, 0), highs.quantile(coverage, 0), means.mean(0)
+        low[node], high[node], mean[node] = -_typical_peak(-lows, power), _typical_peak(highs, power), means.mean(0)
 
     # An int8 sum has one scale for each term, so all that meets along a stage's shortcuts shares one profile of steps.
     tied = {node: [node] for node in nodes}
@@ -72,7 +78,7 @@ def calibrate(trunk: DetrTrunk, pictures: Iterable[Tensor]) -> dict[str, Tensor]
         if node.target is operator.add:
             a, b = node.all_input_nodes
             for term, other in ((a, b), (b, a)):  # any lower, and the ReLU after the sum gives zero anyway
-                low[term] = torch.maximum(low[term], -high[other].clamp_min(0))
+                low[term] = torch.maximum(low[term], -high[other])
             group = [*tied[a], *tied[b], *node.users]
             tied.update(dict.fromkeys(group, group))
 
@@ -80,6 +86,6 @@ def calibrate(trunk: DetrTrunk, pictures: Iterable[Tensor]) -> dict[str, Tensor]
     for node in nodes:
         reach = torch.stack([torch.maximum(high[n], -low[n]) for n in tied[node]]).amax(0)
         profile = reach.clamp_min(_NARROWEST * reach.max()) ** independence[node]
-        lowest, highest = (low[node] / profile).min().clamp_max(0), (high[node] / profile).max()
+        lowest, highest = (low[node] / profile).min(), (high[node] / profile).max()
         ranges[node.name] = torch.stack([lowest * profile, highest * profile, mean[node]])
     return ranges

@@ -45,13 +45,19 @@ def find_checkpoint() -> Path:
     if path := _local_checkpoint():
         return path
 
-    from huggingface_hub import constants, hf_hub_download
+    import huggingface_hub as hub
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True
+    cached = hub.try_to_load_from_cache(REPOSITORY, FILENAME, revision=REVISION)
+    if isinstance(cached, str):
+        return Path(cached)
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        return Path(hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, token=False))
-    except OSError as error:
-        raise InputError(f"The trunk's weights are not cached and could not be downloaded. {_REMEDY}") from error
+        # One short request first: offline, the download itself would retry for half a minute or more.
+        hub.get_hf_file_metadata(hub.hf_hub_url(REPOSITORY, FILENAME, revision=REVISION), token=False, timeout=5)
+        return Path(hub.hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, token=False))
+    except Exception as error:  # the HTTP client's errors share no narrower base with the hub's and the disk's
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot download the weights of {REPOSITORY} ({cause}). {_REMEDY}") from error
 
 
 def published_name(name: str) -> str:

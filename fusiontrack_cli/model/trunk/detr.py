@@ -24,7 +24,7 @@ def sine_positions(height: int, width: int, device: torch.device) -> Tensor:
     return torch.cat([rows, columns], dim=2).flatten(0, 1)
 
 
-# The five steps below are single nodes when the trunk is traced; `export` translates each as a whole.
+# The five steps below are single nodes in the trace, and `export` translates each as a whole.
 
 
 def normalize(images: Tensor, mean: Tensor, std: Tensor) -> Tensor:

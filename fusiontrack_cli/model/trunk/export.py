@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, fx, nn
@@ -47,8 +46,7 @@ class GraphBuilder:
 
     def serialize(self) -> bytes:
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        model: onnx.ModelProto = helper.make_model(self.graph, opset_imports=opsets, ir_version=8)
-        return model.SerializeToString()
+        return helper.make_model(self.graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
 
 def _zero(encoding: Encoding) -> Tensor:

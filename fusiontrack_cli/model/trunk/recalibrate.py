@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fusiontrack_cli.media.source import open_source
 from fusiontrack_cli.model.trunk.calibration import calibrate
-from fusiontrack_cli.model.trunk.checkpoint import REVISION, find_checkpoint, read_trunk
+from fusiontrack_cli.model.trunk.checkpoint import find_checkpoint, read_trunk
 
 CROP = (320, 448)  # the peaks that calibration looks at grow with the area, so its policy goes with this size
 LONG_SIDES = (384, 1024)
@@ -41,7 +41,7 @@ def main(sources: list[Path], output: Annotated[Path, typer.Option()], pictures:
     """Calibrate on SOURCES, which must be training data. Name a source twice to give it twice the share."""
     trunk = read_trunk(find_checkpoint())
     ranges = calibrate(trunk, sample_crops(sources, pictures, seed))
-    safetensors.torch.save_file(ranges, output, {"format_version": "1", "revision": REVISION})
+    output.write_bytes(safetensors.torch.save(ranges, {"format_version": "1"}))
 
 
 if __name__ == "__main__":
