@@ -21,6 +21,9 @@ def read_detections(path: str | Path, length: int | None = None) -> Boxes:
     table = read_table(Path(path))
     boxes = boxes_of(table, length)
     scores = np.ones(len(boxes)) if (boxes.scores == -1).all() else boxes.scores
+    if (scores < 0).any():  # a classifier's margins, as in MOT17's DPM files
+        scores = (1 + np.tanh(scores / 2)) / 2
+    table.refuse(scores > 1.001, lambda row: f"the score is {scores[row]:g}. Scale the scores to between 0 and 1.")
     order = np.argsort(boxes.frames, kind="stable")
     return Boxes.of(boxes.frames, -1, boxes.xyxy, scores)[order[boxes.has_area[order]]]
 

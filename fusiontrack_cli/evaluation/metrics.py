@@ -64,22 +64,30 @@ def pair_classes(
     sequence: LabelledSequence, results: Boxes, class_names: Sequence[str] | None = None, frames: range | None = None
 ) -> dict[str, Pairing]:
     """A pairing for each class of the labels. Results of other classes are not scored: nobody labelled those."""
-    truth = sequence.truth
-    if len(truth.untracked) and not truth.scored.any():
-        raise InputError(f"{sequence.folder / GT}: every ID is -1, so there are no tracks to score.")
-    counterparts = [same_class(name, truth.class_names) for name in class_names or truth.class_names]
-    if not any(counterparts):
-        raise InputError(
-            f"{sequence.folder / GT}: its classes are {', '.join(truth.class_names)}, but the tracker follows "
-            f"{', '.join(class_names or ())}. `fusiontrack finetune` teaches it new classes."
-        )
+    truth, labelled_as = sequence.truth, counterparts(sequence, class_names or sequence.class_names)
     frames = sequence.scored_frames if frames is None else frames
     pairings = {}
     for index, name in enumerate(truth.class_names):
-        mine = np.isin(results.classes, [number for number, other in enumerate(counterparts) if other == name])
+        mine = np.isin(results.classes, [number for number, other in enumerate(labelled_as) if other == name])
         pairings[name] = pair(truth, results[mine], index, frames)
     used = {name: pairing for name, pairing in pairings.items() if len(pairing.truth) or len(pairing.results)}
     return used or pairings
+
+
+def counterparts(sequence: LabelledSequence, class_names: Sequence[str]) -> list[str | None]:
+    """What the labels call each of a tracker's classes. Raises if they cannot score that tracker at all."""
+    truth = sequence.truth
+    if not sequence.scored_frames:
+        raise InputError(f"{sequence.folder / GT}: it has no rows, so there is nothing to score.")
+    if len(truth.untracked) and not truth.scored.any():
+        raise InputError(f"{sequence.folder / GT}: every ID is -1, so there are no tracks to score.")
+    labelled_as = [same_class(name, truth.class_names) for name in class_names]
+    if not any(labelled_as):
+        raise InputError(
+            f"{sequence.folder / GT}: its classes are {', '.join(truth.class_names)}, but the tracker follows "
+            f"{', '.join(class_names)}. `fusiontrack finetune` teaches it new classes."
+        )
+    return labelled_as
 
 
 def same_class(name: str, names: Sequence[str]) -> str | None:

@@ -1,25 +1,29 @@
 """The outcome of evaluating a split, and its JSON form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import LabelledSequence
 from fusiontrack_cli.evaluation.compare import Comparison
 from fusiontrack_cli.evaluation.identities import Identity, identities
-from fusiontrack_cli.evaluation.metrics import Scores, combine, pair_classes, score_pairings
+from fusiontrack_cli.evaluation.metrics import Scores, combine, pair_classes, same_class, score_pairings
+from fusiontrack_cli.evaluation.sweep import Sweep
 
 HEADLINE = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "MT", "ML", "IDSW")
 
 
 @dataclass(frozen=True)
 class ScoredVideo:
-    """people: each true identity's history, if it was asked for."""
+    """people: each true identity's history, if it was asked for. notes: what was left out of the scores."""
 
     sequence: LabelledSequence
     scores: Scores
     people: list[Identity]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Evaluation:
     title: str
     videos: list[ScoredVideo]
     comparison: Comparison | None = None
+    sweep: Sweep | None = None
+    left_out: list[str] = field(default_factory=list)
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -46,12 +52,7 @@ class Evaluation:
     @property
     def notes(self) -> list[str]:
         """Whatever was left out of the scores."""
-        notes = []
-        for sequence in (video.sequence for video in self.videos):
-            notes += [f"{sequence.name}: {note}." for note in sequence.truth.notes]
-            if sequence.partial and (frames := sequence.scored_frames):
-                notes.append(f"{sequence.name}: only the labelled frames, {frames[0]} to {frames[-1]}, are scored.")
-        return notes
+        return self.left_out + [f"{video.sequence.name}: {note}." for video in self.videos for note in video.notes]
 
     def to_json(self) -> dict[str, Any]:
         document: dict[str, Any] = {"sequences": _summaries(self.scores), "combined": self.combined.summary()}
@@ -66,13 +67,26 @@ class Evaluation:
                 "combined": comparison.combined,
                 "HOTA_interval": comparison.interval,
             }
-        return document
+        if self.sweep is not None:
+            document["sweep"] = [
+                {"conf": c, "nms_iou": iou, "HOTA": hota} for (c, iou), hota in self.sweep.hota.items()
+            ]
+        return document | ({"notes": self.notes} if self.notes else {})
 
 
 def score_video(sequence: LabelledSequence, results: Boxes, class_names: list[str], explain: bool) -> ScoredVideo:
     pairings = pair_classes(sequence, results, class_names)
     people = [who for name, pairing in pairings.items() for who in identities(pairing, name)] if explain else []
-    return ScoredVideo(sequence, score_pairings(pairings, sequence.name), people)
+    notes = list(sequence.truth.notes)
+    if not sequence.truth.scored.any():
+        notes.append("its labels are empty, so every result is a false positive")
+    elif sequence.partial:
+        frames = sequence.scored_frames
+        notes.append(f"with no seqLength, only the labelled frames, {frames[0]} to {frames[-1]}, are scored")
+    found = [class_names[index] for index in np.unique(results.classes)]
+    if unlabelled := [name for name in found if same_class(name, sequence.class_names) is None]:
+        notes.append(f"results of class {', '.join(unlabelled)} are not scored, because the labels have no such class")
+    return ScoredVideo(sequence, score_pairings(pairings, sequence.name), people, notes)
 
 
 def _summaries(scores: dict[str, Scores]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import jinja2
 from matplotlib.ticker import MaxNLocator
 
 from fusiontrack_cli.evaluation import crops
-from fusiontrack_cli.evaluation.identities import switches
+from fusiontrack_cli.evaluation.identities import Switch, switches
 from fusiontrack_cli.evaluation.metrics import COUNTS, IOU_THRESHOLDS, combine
 from fusiontrack_cli.evaluation.outcome import HEADLINE, Evaluation
 from fusiontrack_cli.evaluation.timeline import PALETTE, colour_ids, timeline
@@ -14,12 +14,12 @@ from fusiontrack_cli.evaluation.timeline import PALETTE, colour_ids, timeline
 WORST_SWITCHES = 10
 
 
-def report_page(evaluation: Evaluation, sweep_png: bytes | None = None) -> str:
+def report_page(evaluation: Evaluation) -> str:
     """The videos must have been scored with `explain`. The page has no script, and loads nothing."""
     colours = {video.sequence.name: colour_ids(video.people) for video in evaluation.videos}
     found = [(video.sequence, switch) for video in evaluation.videos for switch in switches(video.people)]
     worst = sorted(found, key=lambda item: -item[1].harm)[:WORST_SWITCHES]
-    strips = {}
+    strips: dict[Switch, list[crops.Crop]] = {}
     for sequence in dict.fromkeys(sequence for sequence, _ in worst):
         strips |= crops.film_strips(sequence, [switch for owner, switch in worst if owner is sequence])
     environment = jinja2.Environment(
@@ -40,7 +40,6 @@ def report_page(evaluation: Evaluation, sweep_png: bytes | None = None) -> str:
         worst=worst,
         ranks={(sequence.name, s.identity, s.frame): rank for rank, (sequence, s) in enumerate(worst, 1)},
         strips=strips,
-        sweep_png=sweep_png,
         ticks=_ticks,
         HEADLINE=HEADLINE,
         COUNTS=COUNTS,

@@ -1,6 +1,6 @@
 """An evaluation as tables in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fusiontrack_cli.evaluation.metrics import COUNTS
-from fusiontrack_cli.evaluation.outcome import HEADLINE, Evaluation
+from fusiontrack_cli.evaluation.outcome import HEADLINE, Evaluation, ScoredVideo
 
 Rows = Iterable[tuple[str, dict[str, float]]]
 
@@ -22,11 +22,18 @@ def print_evaluation(evaluation: Evaluation) -> None:
         sections = [comparison.differences.items(), [("COMBINED", comparison.combined)]]
         _print_table(f"\nThese results minus {comparison.name}", sections, sign="+")
         print(comparison.verdict)
+    if evaluation.sweep is not None:
+        print(evaluation.sweep.verdict)
     for note in evaluation.notes:
         print(f"Note: {note}")
 
 
-def _print_table(title: str, sections: list[Rows], sign: str = "") -> None:
+def print_videos(title: str, videos: list[ScoredVideo]) -> None:
+    """Without a combined row."""
+    _print_table(title, [[(video.sequence.name, video.scores.summary()) for video in videos], []])
+
+
+def _print_table(title: str, sections: Sequence[Rows], sign: str = "") -> None:
     table = Table("Video", box=box.HORIZONTALS, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
     for key in HEADLINE:
         table.add_column(key, justify="right")

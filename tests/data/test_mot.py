@@ -140,6 +140,13 @@ def test_detections_keep_scores_and_lose_empty_boxes(file):
     assert boxes.detections_at(3).shape == (0, 5)
 
 
+def test_detection_scores_end_up_between_0_and_1(file):
+    assert read_detections(file("1,-1,1,2,3,4,-1")).scores.tolist() == [1]
+    assert read_detections(file("1,-1,1,2,3,4,-1\n1,-1,1,2,3,4,2")).scores == pytest.approx([0.269, 0.881], abs=1e-3)
+    with pytest.raises(InputError, match="line 2: the score is 87"):
+        read_detections(file("1,-1,1,2,3,4,0.5\n1,-1,1,2,3,4,87"))
+
+
 def test_result_rows_have_no_class_and_read_back(file):
     tracks = Tracks(3, 0.1, np.array([7]), np.array([[-1.5, 2, 10, 22.25]]), np.array([0.5]), np.array([4]))
     assert mot_rows(tracks) == "3,7,-1.50,2.00,11.50,20.25,0.500,-1,-1,-1\n"

@@ -1,0 +1,64 @@
+"""One video's results in a folder, with their classes, for which a MOT result file has no column."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.mot import read_results
+from fusiontrack_cli.data.sequences import LabelledSequence
+from fusiontrack_cli.data.text import open_text
+from fusiontrack_cli.errors import InputError
+
+ROWS, SUMMARY = ".txt", ".summary.csv"
+
+
+def results_of(sequence: LabelledSequence, folder: Path, length: int | None) -> tuple[Boxes, list[str]]:
+    """The boxes, and the names that their classes index.
+
+    Classes come from one file a class, `NAME.CLASS.txt`, or from the `NAME.summary.csv` that `track` writes beside
+    `NAME.txt`. Labels with a single class need neither.
+    """
+    names = sequence.class_names
+    path, summary = (folder / f"{sequence.name}{suffix}" for suffix in (ROWS, SUMMARY))
+    if not path.exists():
+        files = {index: folder / f"{sequence.name}.{name}{ROWS}" for index, name in enumerate(names)}
+        parts = [_of_class(read_results(file, length), index) for index, file in files.items() if file.exists()]
+        if not parts:
+            raise InputError(f"{path}: there is no such file. If the tracker found nothing, make an empty one.")
+        return Boxes.concatenate(parts), names
+    boxes = read_results(path, length)
+    if summary.exists():
+        return _classes_from(summary, boxes, names)
+    used = np.unique(sequence.targets.classes)
+    if len(used) > 1 and len(boxes):
+        raise InputError(
+            f"{path}: the labels have several classes, and this file names none. "
+            f"Give one file a class, such as {sequence.name}.{names[used[0]]}{ROWS}."
+        )
+    return _of_class(boxes, used.max(initial=0)), names
+
+
+def _of_class(boxes: Boxes, index: int) -> Boxes:
+    return replace(boxes, classes=np.full(len(boxes), index))
+
+
+def _classes_from(summary: Path, boxes: Boxes, labelled: list[str]) -> tuple[Boxes, list[str]]:
+    ids, inverse = np.unique(boxes.ids, return_inverse=True)
+    with open_text(summary) as file:
+        try:
+            class_of = {int(row["id"]): _unguarded(row["class"]) for row in csv.DictReader(file)}
+            classes = [class_of[id_] for id_ in ids.tolist()]
+        except (KeyError, ValueError, TypeError, csv.Error):
+            raise InputError(
+                f"{summary}: it does not give the class of every ID in the results. Track again, or remove it."
+            ) from None
+    indices = {name: index for index, name in enumerate(dict.fromkeys(labelled + classes))}
+    return replace(boxes, classes=np.array([indices[name] for name in classes], np.int64)[inverse]), list(indices)
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking a name for a formula."""
+    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell

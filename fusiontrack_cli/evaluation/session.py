@@ -1,0 +1,179 @@
+"""One `eval` command: track the split or take given results, score them, and write what was asked for."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from fusiontrack_cli.data.mot import read_results
+from fusiontrack_cli.data.sequences import GT, LabelledSequence
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.evaluation.compare import compare
+from fusiontrack_cli.evaluation.metrics import Scores, combine
+from fusiontrack_cli.evaluation.outcome import Evaluation, ScoredVideo, score_video
+from fusiontrack_cli.evaluation.outputs import Outputs, write
+from fusiontrack_cli.evaluation.results import ROWS, SUMMARY, results_of
+from fusiontrack_cli.evaluation.split import labelled
+from fusiontrack_cli.evaluation.submission import submission_zip
+from fusiontrack_cli.evaluation.sweep import Grid, Sweep
+from fusiontrack_cli.evaluation.tables import print_evaluation, print_videos
+from fusiontrack_cli.runs.folder import new_folder
+from fusiontrack_cli.runs.job import GIVEN, Options
+from fusiontrack_cli.runs.progress import console
+from fusiontrack_cli.runs.sharing import Team, team
+
+HEAT_MAP, BEST_SETTINGS = "sweep.png", "best.toml"
+
+
+@dataclass(frozen=True)
+class Request:
+    """results: a folder to score, in place of tracking with `options`. other: a folder to compare with."""
+
+    sequences: list[LabelledSequence]
+    options: Options
+    outputs: Outputs
+    device: str | None = None
+    results: Path | None = None
+    other: Path | None = None
+    sweep: bool = False
+
+
+def evaluate(request: Request) -> None:
+    with team() as place:
+        if place.size > 1 and place.store is None:
+            raise InputError(f"WORLD_SIZE is {place.size}, but torchrun did not start this. Use torchrun, or unset it.")
+        Session(request).run(place)
+
+
+class Session:
+    """A video that fails does not stop the others, but then there is no combined score: it would mislead."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._outputs = request, request.outputs
+        needs_labels = not self._outputs.submission or any(
+            (request.sweep, request.other, self._outputs.json, self._outputs.report)
+        )
+        scorable = labelled(request.sequences) if needs_labels else [s for s in request.sequences if s.has_labels]
+        self._scorable, self._wanted = scorable, request.sequences if self._outputs.submission else scorable
+        self._failed: set[str] = set()
+        self._swept: dict[str, list[Scores]] = {}
+        self._grid: Grid | None = None
+        self._notes = [f"{s.name} has no {GT} and is not scored." for s in request.sequences if s not in scorable]
+
+    def run(self, place: Team) -> None:
+        request = self._request
+        for given in (request.results, request.other):
+            if given is not None and not given.is_dir():
+                raise InputError(f"{given}: there is no such folder. Give the one that holds NAME.txt for each video.")
+        files = [sequence.name + suffix for sequence in self._wanted for suffix in (ROWS, SUMMARY)]
+        self._outputs.check(files + [HEAT_MAP, BEST_SETTINGS] * request.sweep)
+        others = self._score(request.other) if request.other and place.rank == 0 else []
+        folder = request.results or self._track(place)
+        if place.rank != 0:
+            return
+        videos = self._score(folder, explain=self._outputs.report is not None)
+        for sequence in self._wanted if request.results else ():
+            if not sequence.has_labels:
+                with self._attempt(sequence):
+                    read_results(folder / f"{sequence.name}{ROWS}", sequence.length)
+        self._refuse_if_incomplete(videos)
+        written = self._conclude(folder, videos, others) if videos else []
+        if self._outputs.submission:
+            write(self._outputs.submission, submission_zip(folder, [sequence.name for sequence in self._wanted]))
+            written.append(self._outputs.submission)
+            if not videos:
+                print(self._title)
+        if written := written if request.results else [folder, *written]:
+            print(f"Wrote {', '.join(map(str, written))}")
+
+    @property
+    def _title(self) -> str:
+        if self._request.results:
+            return f"Results in {self._request.results}"
+        options = self._request.options
+        boxes = "given detections" if options.detections == GIVEN else options.detector
+        mode = "online" if options.online else "offline (later frames fill gaps)"
+        settings = [f"{key} {value}" for key, value in msgspec.to_builtins(options.settings).items()]
+        return ", ".join([f"Model {Path(options.model).name}", *([f"on {boxes}"] if boxes else []), mode, *settings])
+
+    def _track(self, place: Team) -> Path:
+        """Returns the folder of the results. Only the first process writes them."""
+        from fusiontrack_cli.evaluation.inference import track_split
+        from fusiontrack_cli.runs.engine import Engine
+
+        engine = Engine(self._named(self._request.options), place.device(self._request.device))
+        if self._request.sweep:
+            self._grid = Grid((engine.tracker.config.conf, engine.tracker.config.nms_iou))
+        folder = self._outputs.folder
+        for sequence, tracked in track_split(self._wanted, engine, self._grid, place):
+            if tracked.error is not None:
+                self._fail(sequence, tracked.error)
+                continue
+            folder = folder or new_folder()
+            write(folder / f"{sequence.name}{ROWS}", tracked.rows.encode())
+            write(folder / f"{sequence.name}{SUMMARY}", tracked.summary.encode())
+            self._swept[sequence.name] = tracked.swept_scores()
+            for warning in tracked.warnings:
+                console.print(f"Warning: {warning}")
+        return folder or Path()
+
+    def _named(self, options: Options) -> Options:
+        """Given detections have no class. Where the labels have just one, it is theirs."""
+        if options.detections != GIVEN or options.classes:
+            return options
+        names: set[str] = set()
+        for sequence in self._scorable:
+            with suppress(InputError):  # it is reported in the video's turn
+                names.update(sequence.class_names[index] for index in set(sequence.targets.classes.tolist()))
+        return msgspec.structs.replace(options, classes=tuple(names)) if len(names) == 1 else options
+
+    def _score(self, folder: Path, explain: bool = False) -> list[ScoredVideo]:
+        given = folder in (self._request.results, self._request.other)  # our own may run past a trimmed seqLength
+        videos = []
+        for sequence in self._scorable:
+            if sequence.name not in self._failed:
+                with self._attempt(sequence):
+                    boxes, names = results_of(sequence, folder, sequence.length if given else None)
+                    videos.append(score_video(sequence, boxes, names, explain))
+        return videos
+
+    def _refuse_if_incomplete(self, videos: list[ScoredVideo]) -> None:
+        if self._failed:
+            if videos:
+                print_videos(self._title, videos)
+            raise InputError(
+                f"{len(self._failed)} of {len(self._wanted)} videos failed, so there is no combined score, and no "
+                "JSON, report or submission. Mend them, or choose the others with --only."
+            )
+
+    def _conclude(self, folder: Path, videos: list[ScoredVideo], others: list[ScoredVideo]) -> list[Path]:
+        evaluation = Evaluation(self._title, videos, left_out=self._notes)
+        if others:
+            theirs = {video.sequence.name: video.scores for video in others}
+            evaluation = replace(evaluation, comparison=compare(evaluation.scores, theirs, str(self._request.other)))
+        if (grid := self._grid) is not None:
+            at_points = zip(*(self._swept[name] for name in evaluation.scores), strict=True)
+            sweep = Sweep(grid, {p: round(combine(s).hota, 3) for p, s in zip(grid.points, at_points, strict=True)})
+            best = msgspec.structs.replace(self._request.options.settings, conf=sweep.best[0], nms_iou=sweep.best[1])
+            write(folder / BEST_SETTINGS, best.to_toml().encode())
+            write(folder / HEAT_MAP, sweep.heat_map())
+            evaluation = replace(evaluation, sweep=sweep)
+        print_evaluation(evaluation)
+        if grid is not None:
+            option = f"--settings {shlex.quote(str(folder / BEST_SETTINGS))}"
+            print(f"The heat map is {folder / HEAT_MAP}. To track with the best thresholds, add {option}")
+        return self._outputs.save(evaluation)
+
+    @contextmanager
+    def _attempt(self, sequence: LabelledSequence) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self._fail(sequence, str(error))
+
+    def _fail(self, sequence: LabelledSequence, cause: str) -> None:
+        console.print(f"Error: {cause}")
+        self._failed.add(sequence.name)

@@ -1,0 +1,67 @@
+"""Finding the videos that `eval` is asked about."""
+
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from fusiontrack_cli.data.archive import unpack
+from fusiontrack_cli.data.dataset import unwrapped, with_video
+from fusiontrack_cli.data.sequences import GT, LabelledSequence, find_sequences, is_sequence
+from fusiontrack_cli.errors import InputError
+
+DATA_VARIABLE = "FUSIONTRACK_DATA"
+DEFAULT_SPLIT = "val"
+
+
+def find_split(
+    data: Path | None, split: str | None = None, only: Sequence[str] = (), video: Path | None = None
+) -> list[LabelledSequence]:
+    """The sequences of `data/split`. With no split, those of `data/val`, or else of `data` itself.
+
+    only: names or glob patterns of the sequences to keep
+    """
+    root = data or _default_root()
+    if not root.exists():
+        raise InputError(f"{root}: there is no such folder. `fusiontrack sample` makes a dataset to try.")
+    root = unpack(root) if root.is_file() else root
+    folder = root / (split or DEFAULT_SPLIT)
+    if not folder.is_dir():
+        splits = sorted(path.name for path in root.iterdir() if _is_split(path))
+        if split or splits:
+            advice = f"Its splits are: {', '.join(splits)}." if splits else "To use it as it is, leave out --split."
+            raise InputError(f"{data or root}: it has no split {folder.name!r}. {advice}")
+        folder = unwrapped(root)
+    sequences = find_sequences(folder)
+    for pattern in only:
+        if not any(_matches(sequence, pattern) for sequence in sequences):
+            raise InputError(f"{folder}: no video is named {pattern}. It has: {', '.join(s.name for s in sequences)}.")
+    return with_video([s for s in sequences if not only or any(_matches(s, pattern) for pattern in only)], video)
+
+
+def labelled(sequences: list[LabelledSequence]) -> list[LabelledSequence]:
+    if not (found := [sequence for sequence in sequences if sequence.has_labels]):
+        raise InputError(
+            f"{sequences[0].folder}: it has no {GT}, so there is nothing to score. "
+            "For a split without labels, add --submission FILE.zip."
+        )
+    return found
+
+
+def _default_root() -> Path:
+    if named := os.environ.get(DATA_VARIABLE):
+        return Path(named).expanduser()
+    if not Path("data").is_dir():
+        raise InputError(
+            f"There is no dataset: give --data DIR, set ${DATA_VARIABLE}, or put one in ./data. "
+            "To try this command, run `fusiontrack sample`, then add --data sample-data."
+        )
+    return Path("data")
+
+
+def _is_split(path: Path) -> bool:
+    return path.is_dir() and not is_sequence(path) and any(map(is_sequence, path.iterdir()))
+
+
+def _matches(sequence: LabelledSequence, pattern: str) -> bool:
+    return sequence.name == pattern or fnmatchcase(sequence.name, pattern)

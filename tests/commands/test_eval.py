@@ -1,0 +1,254 @@
+import base64
+import io
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+from PIL import Image
+from torch.distributed import HashStore
+from typer.testing import CliRunner
+
+from fusiontrack_cli.cli import app
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.evaluation import inference, session
+from fusiontrack_cli.evaluation.outputs import Outputs
+from fusiontrack_cli.evaluation.split import find_split
+from fusiontrack_cli.runs.job import Options
+from fusiontrack_cli.runs.settings import tracker_settings
+from fusiontrack_cli.runs.sharing import Team
+
+LENGTH = 8
+
+
+class FakeTracker:
+    """Reports each given box above `conf`, with its place as its ID. From pixels it finds the first true box."""
+
+    calls: MagicMock
+
+    def __init__(self, model, device=None, *, conf=None, nms_iou=None, class_names=None, **_):
+        self.model, self.device, self.class_names = model, device, class_names or ["person"]
+        self.config = SimpleNamespace(conf=conf or 0.35, nms_iou=nms_iou or 0.6, max_lost=1)
+
+    def reset(self):
+        pass
+
+    def observe(self, frames, detections=None):
+        for frame in frames:
+            self.calls.encode()
+            yield (
+                frame.number,
+                detections(frame) if detections else np.array([[frame.number, 4, frame.number + 10, 24, 1]]),
+            )
+
+    def follow(self, frames, detections=None, online=True):
+        self.calls.follow(online=online)
+        for frame in frames:
+            number, boxes = frame if isinstance(frame, tuple) else next(self.observe([frame], detections))
+            kept = np.flatnonzero(boxes[:, 4] > self.config.conf)
+            yield Tracks(number, number / 10, kept + 1, boxes[kept, :4], boxes[kept, 4], 0 * kept)
+
+
+@pytest.fixture(autouse=True)
+def calls(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FUSIONTRACK_DATA", raising=False)
+    monkeypatch.setattr(FakeTracker, "calls", MagicMock(), raising=False)
+    monkeypatch.setattr("fusiontrack_cli.tracking.tracker.Tracker", FakeTracker)
+    return FakeTracker.calls
+
+
+def put(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text, "utf-8")
+
+
+def rows(*templates):
+    return "".join(template.format(f=frame) + "\n" for frame in range(1, LENGTH + 1) for template in templates)
+
+
+def dataset(*names, split="val", labels=None):
+    """Two objects in each video; the detections add a false box of score 0.45. Frame n's blue is 30 n."""
+    for name in names:
+        folder = Path("data", split, name)
+        put(folder / "seqinfo.ini", f"[Sequence]\nframeRate=10\nseqLength={LENGTH}\n")
+        put(folder / "det/det.txt", rows("{f},-1,{f},4,10,20,0.9", "{f},-1,40,4,10,20,0.55", "{f},-1,25,30,9,9,0.45"))
+        if split != "test":
+            put(folder / "gt/gt.txt", rows("{f},1,{f},4,10,20,1,1,1", f"{{f}},2,40,4,10,20,1,{len(labels or 'x')},1"))
+        if labels:
+            put(folder / "gt/labels.txt", "\n".join(labels))
+        (folder / "img1").mkdir()
+        for frame in range(1, LENGTH + 1):
+            Image.new("RGB", (64, 48), (0, 0, 30 * frame)).save(folder / f"img1/{frame:06d}.png")
+
+
+def run(*arguments, command="eval"):
+    return CliRunner().invoke(app, [command, *map(str, arguments)])
+
+
+def figures(*arguments):
+    result = run(*arguments, "--json", "figures.json")
+    assert result.exit_code == 0, (result.output, result.exception)
+    return json.loads(Path("figures.json").read_text())
+
+
+def refusal(*arguments):
+    result = run(*arguments)
+    assert isinstance(result.exception, InputError), (result.output, result.exception)
+    return f"{result.output}{result.exception}"
+
+
+@pytest.mark.parametrize(
+    ("data", "published"),
+    [
+        ("val/dancetrack", "reference/ocsort-dancetrack"),
+        ("reference/pdsort-mot17-half/val", "reference/pdsort-mot17-half"),
+    ],
+)
+def test_published_summaries_are_reproduced(reference_boxes, data, published):
+    names, values = map(str.split, (reference_boxes / published / "summary.txt").read_text().splitlines())
+    summary = dict(zip(names, map(float, values), strict=True))
+    combined = figures("--data", reference_boxes / data, "--results", reference_boxes / published / "results")[
+        "combined"
+    ]
+    assert combined == {key: summary[key] for key in combined}
+
+
+@pytest.fixture(scope="module")
+def reference_boxes(tmp_path_factory):
+    archive = Path(__file__).parents[3] / "shared/data/boxes.tar.xz"
+    if not archive.exists():
+        pytest.skip("needs ../shared")
+    folder = tmp_path_factory.mktemp("boxes")
+    shutil.unpack_archive(archive, folder, filter="data")
+    return folder / "boxes"
+
+
+def test_tracking_a_split_equals_scoring_its_files(calls):
+    dataset("a", "b")
+    tracked = figures()
+    assert (tracked["sequences"]["b"]["DetA"], tracked["combined"]["AssA"], tracked["combined"]["ML"]) == (50, 100, 2)
+    calls.follow.assert_called_with(online=False)
+    assert figures("--results", "runs/1") == tracked
+    assert re.search(r"COMBINED +70\.711", run("--results", "runs/1", command="evaluate").output)
+    assert list(figures("--only", "b*")["sequences"]) == ["b"]
+
+
+def test_given_detections_need_no_pixels_and_take_the_labels_class():
+    dataset("a", labels=["fish"])
+    assert "the tracker follows person" in refusal()
+    shutil.rmtree("data/val/a/img1")
+    assert figures("--detections", "given", "--conf", 0.5)["classes"]["fish"]["HOTA"] == 100
+
+
+def test_where_the_data_is_looked_for(monkeypatch):
+    assert "fusiontrack sample" in refusal()
+    dataset("a", split="train")
+    assert "no split 'val'. Its splits are: train" in refusal()
+    monkeypatch.setenv("FUSIONTRACK_DATA", str(Path("data").rename("elsewhere")))
+    assert list(figures("--split", "train")["sequences"]) == ["a"]
+    assert list(figures("--data", shutil.make_archive("task", "zip", "elsewhere/train/a"))["sequences"]) == ["task"]
+
+
+def test_classes_come_from_the_summary_or_from_one_file_each():
+    dataset("a", labels=["=fish", "crab"])
+    fish, crab = "{f},7,{f},4,10,20", "{f},8,40,4,10,20"
+    put("plain/a.txt", rows(fish, crab))
+    assert "one file a class" in refusal("--results", "plain")
+    put("plain/a.summary.csv", "id,class\n7,'=fish\n8,gull\n")
+    put("apart/a.=fish.txt", rows(fish))
+    for folder in ("plain", "apart"):
+        classes = figures("--results", folder)["sequences"]["a"]["classes"]
+        assert {name: values["HOTA"] for name, values in classes.items()} == {"=fish": 100, "crab": 0}
+    assert "class gull are not scored" in run("--results", "plain").output
+
+
+def test_a_bad_video_stops_no_other_but_leaves_no_combined_figure():
+    dataset("a", "b")
+    put("data/val/a/gt/gt.txt", "1,1,1,4,10,20,1,1,1\n2,1,oops,4,10,20,1,1,1")
+    message = refusal("-o", "out", "--json", "figures.json", "--submission", "s.zip")
+    assert "gt.txt, line 2: 'oops' is not a number" in message
+    assert re.search(r"b +70\.711", message)
+    assert "COMBINED" not in message
+    assert sorted(path.name for path in [*Path().iterdir(), *Path("out").iterdir()]) == [
+        "b.summary.csv",
+        "b.txt",
+        "data",
+        "out",
+    ]
+
+
+def test_only_its_own_figures_are_replaced_without_force(calls):
+    dataset("a")
+    put("annotations.json", '{"images": []}')
+    put("out/a.txt", "mine")
+    for arguments in (["--json", "annotations.json"], ["-o", "out"], ["--report", "data/val/a/gt/gt.txt"]):
+        assert "exists already" in refusal(*arguments)
+    calls.encode.assert_not_called()
+    assert Path("out/a.txt").read_text() == "mine"
+    assert figures("-o", "out", "--force") == figures()
+    assert run("--results", "out", "--conf", 0.5).exit_code == 2
+
+
+@pytest.mark.parametrize(("name", "member"), [("MOT17-01-SDP", ""), ("dancetrack0003", "tracker/")])
+def test_a_submission_is_causal_and_laid_out_for_its_server(calls, name, member):
+    dataset(name, split="test")
+    assert "--submission" in refusal("--split", "test")
+    assert run("--split", "test", "--submission", "s.zip").exit_code == 0
+    calls.follow.assert_called_once_with(online=True)
+    with zipfile.ZipFile("s.zip") as archive:
+        assert archive.namelist() == [f"{member}{name}.txt"]
+        assert archive.read(archive.namelist()[0]).startswith(b"1,1,1.00,4.00,10.00,20.00,1.000,-1,-1,-1\n")
+    assert run("--split", "test", "--submission", "later.zip", "--offline").exit_code == 0
+    calls.follow.assert_called_with(online=False)
+
+
+def test_a_sweep_encodes_once_and_saves_the_best(calls):
+    dataset("a", "b")
+    swept = figures("--detections", "given", "--sweep", "-o", "out", "--max-lost", 2)
+    assert calls.encode.call_count == 2 * LENGTH
+    best = tracker_settings(Path("out/best.toml"))
+    assert (best.conf, best.max_lost) == (0.5, 2)
+    hota = {(point["conf"], point["nms_iou"]): point["HOTA"] for point in swept["sweep"]}
+    assert hota[0.35, 0.6] == swept["combined"]["HOTA"] == pytest.approx(100 * (2 / 3) ** 0.5, abs=1e-3)
+    assert figures("--detections", "given", "--settings", "out/best.toml")["combined"]["HOTA"] == hota[0.5, 0.3] == 100
+    with Image.open("out/sweep.png") as heat_map:
+        assert len(heat_map.crop((200, 100, 900, 700)).getcolors(1 << 20)) > 3
+
+
+def test_the_report_shows_the_switch_and_keeps_names_as_text():
+    name, kind = "<img src=x onerror=alert(1)>&{{7*7}}", "<script>alert(2)</script>"
+    dataset(name, labels=[kind])
+    perfect = rows("{f},7,{f},4,10,20", "{f},8,40,4,10,20")
+    put(f"<b>other/{name}.txt", perfect)
+    put(f"ours/{name}.txt", re.sub(r"(?m)^([6-8]),7,", r"\1,9,", perfect))
+    document = figures("--results", "ours", "--compare", "<b>other", "--report", "report.html")
+    assert document["comparison"]["combined"]["IDSW"] == 1
+    page = Path("report.html").read_text("utf-8")
+    assert not re.search("<script|<img src=x|<b>other|https?:", page)
+    assert "&lt;img src=x onerror=alert(1)&gt;&amp;{{7*7}}" in page
+    assert re.findall(r"<title>ID (\d), frames (\d)–(\d)", page) == [("7", "1", "5"), ("9", "6", "8"), ("8", "1", "8")]
+    crops = [Image.open(io.BytesIO(base64.b64decode(text))) for text in re.findall(r'jpeg;base64,([^"]+)', page)]
+    assert [round(crop.getpixel((120, 160))[2] / 30) for crop in crops] == [1, 5, 6, 8]
+
+
+def test_processes_share_the_videos_and_agree_with_one(calls, monkeypatch):
+    dataset("a", "b", "c")
+    put("data/val/b/det/det.txt", rows("{f},-1,{f},5,10,20,0.65"))
+    alone = figures("--detections", "given", "--sweep", "-o", "alone")
+    monkeypatch.setattr(inference, "CHUNK", 100)
+    calls.reset_mock()
+    store, outputs = HashStore(), Outputs(Path("shared"), Path("shared.json"))
+    request = session.Request(find_split(None), Options(detections="given"), outputs, sweep=True)
+    session.Session(request).run(Team(1, 2, store))
+    assert calls.encode.call_count == LENGTH
+    session.Session(request).run(Team(0, 2, store))
+    assert calls.encode.call_count == 3 * LENGTH
+    assert json.loads(Path("shared.json").read_text()) == alone
+    assert Path("shared/b.txt").read_text() == Path("alone/b.txt").read_text()
