@@ -14,7 +14,7 @@ HEADS = 8
 
 def sine_positions(height: int, width: int, device: torch.device) -> Tensor:
     """DETR's position encoding, (height * width, DIM): the row's waves, then the column's."""
-    frequencies = 10000 ** (torch.arange(DIM // 4, device=device) * (-4 / DIM))
+    frequencies = torch.exp(torch.arange(DIM // 4, device=device) * (-4 / DIM * math.log(10000)))
 
     def waves(length: int) -> Tensor:
         angles = torch.arange(1, length + 1, device=device)[:, None] * (2 * math.pi / length) * frequencies

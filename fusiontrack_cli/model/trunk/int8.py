@@ -1,5 +1,6 @@
 """The trunk on a CPU: int8 in ONNX Runtime, built on first use and cached."""
 
+import gc
 import hashlib
 import logging
 import os
@@ -89,6 +90,7 @@ def load_int8() -> Int8Trunk:
     from fusiontrack_cli.model.trunk.export import export_int8
 
     graph = export_int8(read_trunk(find_checkpoint()), safetensors.torch.load(calibration))
+    gc.collect()  # tracing leaves cycles that hold the float32 weights
     try:
         _write_atomically(path, graph)
     except OSError as error:
