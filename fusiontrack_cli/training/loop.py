@@ -20,28 +20,13 @@ from fusiontrack_cli.training.batches import Batch, Batches
 from fusiontrack_cli.training.criterion import Carried, Criterion
 from fusiontrack_cli.training.recipe import Recipe, Stage
 from fusiontrack_cli.training.sources import Sources
+from fusiontrack_cli.training.stages import begin_stage, criterion_for, learning_rate, trainable
 from fusiontrack_cli.training.state import Position, State, load_state, save_state
 
 STATE, LOG, WEIGHTS = "state.safetensors", "log.jsonl", "model.safetensors"
 SAVE_SECONDS, LOG_SECONDS = 60, 10
-WARM_UP, FINAL_RATE = 0.04, 1e-3
-DETECTION_PARTS = ("encoder.", "proposals.", "signature.", ".anchor_embedding.", ".self_attention.", ".detection.")
 
 Record = dict[str, Any]
-
-
-def learning_rate(stage: Stage, progress: float) -> float:
-    """A short warm-up, then a cosine down to a thousandth (FusionTrack, section 4.1.2)."""
-    cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-    return stage.learning_rate * min(1, 0.01 + progress / WARM_UP) * cosine
-
-
-def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
-    """Freeze the branch that the stage leaves alone, and give the rest."""
-    for name, parameter in model.named_parameters():
-        branch = "detection" if any(part in name for part in DETECTION_PARTS) else "tracking"
-        parameter.requires_grad_(stage.trains in (branch, "all"))
-    return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 @dataclass
@@ -77,11 +62,10 @@ class Trainer:
 
     def _stage(self, start: State) -> Iterator[Record]:
         index, stage = start.position.stage, self.recipe.stages[start.position.stage]
-        if stage.copy_detection and start.position.batch == 0:
-            for layer in self.model.decoder.layers:
-                layer.get_submodule("tracking").load_state_dict(layer.get_submodule("detection").state_dict())
+        if start.position.batch == 0:
+            begin_stage(self.model, stage)
         optimizer = self._optimizer(stage, start)
-        criterion = Criterion(self.model.train(), stage)
+        criterion = criterion_for(self.model.train(), stage)
 
         saved = logged = time.monotonic()
         begun, budget = saved - start.position.seconds, 60 * (stage.minutes or math.inf)

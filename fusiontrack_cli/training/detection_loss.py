@@ -1,0 +1,68 @@
+"""What supervises the detection branch and the signatures."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.boxes import refined
+from fusiontrack_cli.model.network import Detected, FusionTrack
+from fusiontrack_cli.model.pyramid import FeaturePyramid
+from fusiontrack_cli.model.rows import pack
+from fusiontrack_cli.training import losses, matching
+from fusiontrack_cli.training.batches import Batch, roll
+from fusiontrack_cli.training.clips.clip import Truth
+from fusiontrack_cli.training.recipe import LossWeights
+
+DENSE_WEIGHT = 0.25
+"""The first stage has several matched cells for each object."""
+SIGNATURE_PEOPLE = 32
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The pixel clips of a window, as one batch of frames × clips."""
+
+    features: FeaturePyramid
+    detected: Detected
+    truth: Truth
+
+
+def detection_losses(model: FusionTrack, seen: Seen, weights: LossWeights) -> dict[str, Tensor]:
+    """The first stage and every decoder layer, matched to all the truth. Each term is (frames × clips,)."""
+    aware, dense = model.config.iou_aware, seen.detected.dense
+    truth = seen.truth.take(pack(seen.truth.present | seen.truth.ignored, seen.truth.present.shape[1]))
+    picture = None if aware else seen.features.size
+    if aware:
+        matches, quality = matching.task_aligned(dense, seen.features.cells()[0], truth)
+        first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality)
+    else:
+        matches = matching.hungarian(dense, torch.ones_like(dense.xyxy[..., 0], dtype=torch.bool), truth, False)
+        first = losses.prediction_losses(dense, matches, truth, weights, picture)
+    first = first * losses.judged(dense.xyxy, matches, truth)
+
+    valid, layers = seen.detected.objects.valid, seen.detected.layers
+    matches = matching.hungarian(layers[-1], valid, truth, nearby_only=aware)
+    refinement = sum(losses.prediction_losses(layer, matches, truth, weights, picture) for layer in layers)
+    refinement = refinement * (valid & losses.judged(layers[-1].xyxy, matches, truth))
+    return {"proposals": weights.detection * first.sum(1), "detection": weights.detection * refinement.sum(1)}
+
+
+def signature_losses(
+    model: FusionTrack, window: Batch, images: Tensor, seen: Seen, weights: LossWeights
+) -> dict[str, Tensor]:
+    """Between the window's first and last frames, on true boxes made as loose as a detector's."""
+    frames, clips = images.shape[:2]
+    if model.signature is None or frames < 2:
+        return {}
+    clear = (seen.truth.present & (seen.truth.visibility > 0.3)).unflatten(0, (frames, clips))[:: frames - 1]
+    people = pack(clear.any(0), SIGNATURE_PEOPLE, clear.sum(0) + roll(window.dice[0, :clips], 9, clear.shape[2]))
+    truth = seen.truth.take(people.repeat(frames, 1))
+    noise = roll(window.dice[:, :clips].flatten(0, 1), 10, people.shape[1], 4) - 0.5
+    xyxy = refined(truth.xyxy, noise * noise.new_tensor([0.2, 0.1, 0.3, 0.15]))
+    total = 0
+    for context in (seen.features, None):
+        signatures = model.describe(images.flatten(0, 1), seen.features.size, xyxy, context)
+        pairs = signatures.unflatten(0, (frames, clips))[:: frames - 1].transpose(0, 1)
+        total += losses.signature_loss(pairs, clear.take_along_dim(people[None], 2).transpose(0, 1))
+    return {"signature": (weights.signature / 4 * total).expand(frames, clips)}

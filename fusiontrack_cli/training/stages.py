@@ -1,0 +1,36 @@
+"""What a stage does to the model: where it starts, what learns, by which loss, and how fast."""
+
+import math
+
+from torch import nn
+
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.training.criterion import Criterion
+from fusiontrack_cli.training.recipe import Stage
+
+WARM_UP, FINAL_RATE = 0.04, 1e-3
+DETECTION_PARTS = ("encoder.", "proposals.", "signature.", ".anchor_embedding.", ".self_attention.", ".detection.")
+
+
+def begin_stage(model: FusionTrack, stage: Stage) -> None:
+    if stage.copy_detection:
+        for layer in model.decoder.layers:
+            layer.get_submodule("tracking").load_state_dict(layer.get_submodule("detection").state_dict())
+
+
+def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
+    """Freeze the branch that the stage leaves alone, and give the rest."""
+    for name, parameter in model.named_parameters():
+        branch = "detection" if any(part in name for part in DETECTION_PARTS) else "tracking"
+        parameter.requires_grad_(stage.trains in (branch, "all"))
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+
+def criterion_for(model: FusionTrack, stage: Stage) -> Criterion:
+    return Criterion(model, stage)
+
+
+def learning_rate(stage: Stage, progress: float) -> float:
+    """A short warm-up, then a cosine down to a thousandth (FusionTrack, section 4.1.2)."""
+    cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+    return stage.learning_rate * min(1, 0.01 + progress / WARM_UP) * cosine
