@@ -54,7 +54,7 @@ class History(Rows):
     def appended(self, seen: Tensor, xyxy: Tensor, scores: Tensor, signatures: Tensor) -> "History":
         """With a new sighting for the tracks marked in `seen`, (batch, tracks)."""
         powers = torch.arange(MEMORIES, device=seen.device)
-        rates = torch.maximum(0.5 ** (powers * (powers + 3) // 2), 1 / (self.count[..., None] + 1))
+        rates = torch.maximum(torch.exp2(-0.5 * powers * (powers + 3)), 1 / (self.count[..., None] + 1))
         similarity = self.similarity(signatures[:, :, None])[:, :, 0]
         longer = History(
             xyxy=torch.cat([xyxy[:, :, None], self.xyxy[:, :, :-1]], 2),

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Self
 
 import torch
@@ -21,9 +22,13 @@ def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     return torch.where(mask.view(*mask.shape, *[1] * (chosen.ndim - mask.ndim)), chosen, other)
 
 
+FIXED_SHAPES = ContextVar("FIXED_SHAPES", default=False)
+"""Set while code runs for a CUDA graph, in which no shape or branch may depend on a value."""
+
+
 def shapes_are_fixed(tensor: Tensor) -> bool:
-    """Whether a CUDA graph is being captured, so that no shape or branch may depend on a value."""
-    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+    """Whether `FIXED_SHAPES` is set, or the tensor has no values to depend on."""
+    return FIXED_SHAPES.get() or tensor.is_meta
 
 
 def pack(mask: Tensor, limit: int, priority: Tensor | None = None) -> Tensor:
