@@ -90,11 +90,8 @@ class LabelledSequence:
 def open_sequence(folder: Path) -> LabelledSequence:
     info = read_seqinfo(folder)
     images = folder / info.image_folder
-    pixels = None
-    if images.is_dir() and any(images.iterdir()):
-        pixels = folder if info.image_folder == "img1" else images
-    elif (folder / "video.mp4").is_file():
-        pixels = folder / "video.mp4" if (folder / "img1").exists() else folder  # CVAT exports an empty img1/
+    has_images = images.is_dir() and any(images.iterdir())  # CVAT exports an empty img1/
+    pixels = folder if has_images or (folder / "video.mp4").is_file() else None
     name = folder.name if folder.name not in ("", "..") else folder.resolve().name
     return LabelledSequence(name, folder, pixels, info.fps, info.size, info.length, partial=info.length is None)
 

@@ -1,7 +1,8 @@
 """Tracking a split, in one process or shared among those of `torchrun`."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import av
 import msgspec
@@ -56,9 +57,26 @@ def track_split(
             yield sequence, tracked
         else:
             _send(place, sequence.name, tracked)
-    for sequence in sequences if place.rank == 0 else ():
-        if sequence not in place.share(sequences):
-            yield sequence, _receive(place, sequence.name)
+    for rank in range(1, place.size) if place.rank == 0 else ():
+        ending = place.store.get(f"eval/ended/{rank}").decode()
+        for sequence in replace(place, rank=rank).share(sequences):
+            sent = place.store.check([f"eval/video/{sequence.name}"])
+            lost = f"{sequence.name}: process {rank} did not track it. {ending}"
+            yield sequence, _receive(place, sequence.name) if sent else Tracked(error=lost)
+
+
+@contextmanager
+def taking_part(place: Team) -> Iterator[None]:
+    """However a process ends, it says so, or the first would wait for its videos for ever."""
+    ending = "Does every machine have the same data?"
+    try:
+        yield
+    except InputError as error:
+        ending = str(error)
+        raise
+    finally:
+        if place.rank:
+            place.store.set(f"eval/ended/{place.rank}", ending)
 
 
 def _track(sequence: LabelledSequence, engine: Engine, grid: Grid | None, title: str | None) -> Tracked:
@@ -93,10 +111,12 @@ def _track(sequence: LabelledSequence, engine: Engine, grid: Grid | None, title:
 def _send(place: Team, name: str, tracked: Tracked) -> None:
     message = msgspec.msgpack.encode(tracked)
     for start in range(0, len(message), CHUNK):
-        place.store.set(f"eval/{name}/{start}", message[start : start + CHUNK])
-    place.store.set(f"eval/{name}", str(len(message)))
+        place.store.set(f"eval/video/{name}/{start}", message[start : start + CHUNK])
+    place.store.set(f"eval/video/{name}", str(len(message)))
 
 
 def _receive(place: Team, name: str) -> Tracked:
-    starts = range(0, int(place.store.get(f"eval/{name}")), CHUNK)
-    return msgspec.msgpack.decode(b"".join(place.store.get(f"eval/{name}/{start}") for start in starts), type=Tracked)
+    starts = range(0, int(place.store.get(f"eval/video/{name}")), CHUNK)
+    return msgspec.msgpack.decode(
+        b"".join(place.store.get(f"eval/video/{name}/{start}") for start in starts), type=Tracked
+    )

@@ -65,11 +65,8 @@ class Session:
 
     def run(self, place: Team) -> None:
         request = self._request
-        for given in (request.results, request.other):
-            if given is not None and not given.is_dir():
-                raise InputError(f"{given}: there is no such folder. Give the one that holds NAME.txt for each video.")
-        files = [sequence.name + suffix for sequence in self._wanted for suffix in (ROWS, SUMMARY)]
-        self._outputs.check(files + [HEAT_MAP, BEST_SETTINGS] * request.sweep)
+        if refusal := place.agree("eval/refusal", self._refusal):
+            raise InputError(refusal)
         others = self._score(request.other) if request.other and place.rank == 0 else []
         folder = request.results or self._track(place)
         if place.rank != 0:
@@ -89,6 +86,18 @@ class Session:
         if written := written if request.results else [folder, *written]:
             print(f"Wrote {', '.join(map(str, written))}")
 
+    def _refusal(self) -> str:
+        """What forbids the command, if anything. One process decides, before any writes a file."""
+        for given in (self._request.results, self._request.other):
+            if given is not None and not given.is_dir():
+                return f"{given}: there is no such folder. Give the one that holds NAME.txt for each video."
+        files = [sequence.name + suffix for sequence in self._wanted for suffix in (ROWS, SUMMARY)]
+        try:
+            self._outputs.check(files + [HEAT_MAP, BEST_SETTINGS] * self._request.sweep)
+        except InputError as error:
+            return str(error)
+        return ""
+
     @property
     def _title(self) -> str:
         if self._request.results:
@@ -101,23 +110,24 @@ class Session:
 
     def _track(self, place: Team) -> Path:
         """Returns the folder of the results. Only the first process writes them."""
-        from fusiontrack_cli.evaluation.inference import track_split
+        from fusiontrack_cli.evaluation.inference import taking_part, track_split
         from fusiontrack_cli.runs.engine import Engine
 
-        engine = Engine(self._named(self._request.options), place.device(self._request.device))
-        if self._request.sweep:
-            self._grid = Grid((engine.tracker.config.conf, engine.tracker.config.nms_iou))
-        folder = self._outputs.folder
-        for sequence, tracked in track_split(self._wanted, engine, self._grid, place):
-            if tracked.error is not None:
-                self._fail(sequence, tracked.error)
-                continue
-            folder = folder or new_folder()
-            write(folder / f"{sequence.name}{ROWS}", tracked.rows.encode())
-            write(folder / f"{sequence.name}{SUMMARY}", tracked.summary.encode())
-            self._swept[sequence.name] = tracked.swept_scores()
-            for warning in tracked.warnings:
-                console.print(f"Warning: {warning}")
+        with taking_part(place):
+            engine = Engine(self._named(self._request.options), place.device(self._request.device))
+            if self._request.sweep:
+                self._grid = Grid((engine.tracker.config.conf, engine.tracker.config.nms_iou))
+            folder = self._outputs.folder
+            for sequence, tracked in track_split(self._wanted, engine, self._grid, place):
+                if tracked.error is not None:
+                    self._fail(sequence, tracked.error)
+                    continue
+                folder = folder or new_folder()
+                write(folder / f"{sequence.name}{ROWS}", tracked.rows.encode())
+                write(folder / f"{sequence.name}{SUMMARY}", tracked.summary.encode())
+                self._swept[sequence.name] = tracked.swept_scores()
+                for warning in tracked.warnings:
+                    console.print(f"Warning: {warning}")
         return folder or Path()
 
     def _named(self, options: Options) -> Options:
@@ -173,7 +183,11 @@ class Session:
             yield
         except (InputError, OSError) as error:
             self._fail(sequence, str(error))
+        except MemoryError:
+            self._fail(sequence, f"{sequence.name}: there is not enough memory to score it. Split the video.")
 
     def _fail(self, sequence: LabelledSequence, cause: str) -> None:
+        if len(self._wanted) == 1:
+            raise InputError(cause)
         console.print(f"Error: {cause}")
         self._failed.add(sequence.name)

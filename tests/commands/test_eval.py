@@ -245,6 +245,7 @@ def test_processes_share_the_videos_and_agree_with_one(calls, monkeypatch):
     monkeypatch.setattr(inference, "CHUNK", 100)
     calls.reset_mock()
     store, outputs = HashStore(), Outputs(Path("shared"), Path("shared.json"))
+    store.set("eval/refusal", "")
     request = session.Request(find_split(None), Options(detections="given"), outputs, sweep=True)
     session.Session(request).run(Team(1, 2, store))
     assert calls.encode.call_count == LENGTH
@@ -252,3 +253,15 @@ def test_processes_share_the_videos_and_agree_with_one(calls, monkeypatch):
     assert calls.encode.call_count == 3 * LENGTH
     assert json.loads(Path("shared.json").read_text()) == alone
     assert Path("shared/b.txt").read_text() == Path("alone/b.txt").read_text()
+
+
+def test_the_first_process_does_not_wait_for_one_that_failed(monkeypatch, capsys):
+    dataset("a", "b")
+    store, request = HashStore(), session.Request(find_split(None), Options(), Outputs())
+    store.set("eval/refusal", "")
+    with monkeypatch.context() as other_machine, pytest.raises(InputError):
+        other_machine.setattr(FakeTracker, "__init__", MagicMock(side_effect=InputError("No such GPU.")))
+        session.Session(request).run(Team(1, 2, store))
+    with pytest.raises(InputError, match="1 of 2 videos failed"):
+        session.Session(request).run(Team(0, 2, store))
+    assert "b: process 1 did not track it. No such GPU." in capsys.readouterr().err
