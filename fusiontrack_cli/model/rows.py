@@ -27,8 +27,8 @@ FIXED_SHAPES = ContextVar("FIXED_SHAPES", default=False)
 
 
 def shapes_are_fixed(tensor: Tensor) -> bool:
-    """Whether `FIXED_SHAPES` is set, or the tensor has no values to depend on."""
-    return FIXED_SHAPES.get() or tensor.is_meta
+    """Whether shapes may not follow the values in this tensor."""
+    return FIXED_SHAPES.get()
 
 
 def pack(mask: Tensor, limit: int, priority: Tensor | None = None) -> Tensor:

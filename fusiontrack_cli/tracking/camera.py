@@ -36,6 +36,15 @@ class Glance(Rows):
     colours: Tensor
 
     @staticmethod
+    def blank() -> "Glance":
+        """What comes before the first frame: it shows no motion and no cut."""
+        return Glance(
+            torch.zeros(1, HEIGHT, WIDTH),
+            torch.zeros(1, HEIGHT, WIDTH),
+            torch.zeros(1, 3, HEIGHT // COARSE, WIDTH // COARSE),
+        )
+
+    @staticmethod
     def of(images: Tensor, size: Tensor, objects: Detections) -> "Glance":
         """images: (batch, height, width, 3) uint8;  size: (batch, 2), as the boxes have it"""
         pixels = images.permute(0, 3, 1, 2)

@@ -39,10 +39,10 @@ def as_table(detections: Any) -> np.ndarray:
     return table[(table[:, 2:4] > table[:, :2]).all(1)]
 
 
-def as_detections(table: np.ndarray, signature_dim: int, device: torch.device) -> Detections:
+def as_detections(table: np.ndarray, signature_dim: int) -> Detections:
     """A batch of one. Past MAX_OBJECTS, the least confident are left out."""
     best = table[np.argsort(-table[:, 4], kind="stable")[:MAX_OBJECTS]]
-    rows = torch.from_numpy(best if len(best) else np.zeros((1, 6), np.float32))[None].to(device)
-    valid = torch.full(rows.shape[:2], len(best) > 0, device=device)
+    rows = torch.from_numpy(best if len(best) else np.zeros((1, 6), np.float32))[None]
+    valid = torch.full(rows.shape[:2], len(best) > 0)
     signatures = rows.new_zeros(*valid.shape, signature_dim)
     return Detections(valid, rows[..., 4].clamp(0, 1), rows[..., 5].long(), rows[..., :4], signatures)

@@ -1,69 +1,32 @@
 """The first half of tracking: from a frame to its objects and its camera motion, before any track is looked at."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
+from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Detections, Observation
 from fusiontrack_cli.tracking.camera import Glance, at_rest, camera_motion
+from fusiontrack_cli.tracking.frames import Picture, Tick, input_size
+from fusiontrack_cli.tracking.graphs import Graphed, map_tensors
 
-STRIDE = 32
-
-
-@dataclass(frozen=True)
-class Tick:
-    """A frame without pixels: its number, from 1, and its time in seconds."""
-
-    number: int
-    time: float
-
-
-@runtime_checkable
-class Picture(Protocol):
-    """A frame with pixels, as `media` gives them. size: its width and height."""
-
-    number: int
-    time: float
-    size: tuple[int, int]
-
-    def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray: ...
-
-
-@dataclass
-class ArrayPicture:
-    """pixels: (height, width, 3) uint8 RGB"""
-
-    number: int
-    time: float
-    size: tuple[int, int]
-    pixels: np.ndarray
-
-    def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        return np.array(
-            Image.fromarray(self.pixels).resize(size or self.size, Image.Resampling.BILINEAR, reducing_gap=2)
-        )
+GIVEN_ROWS = 256
+"""On a GPU, given boxes are padded to a multiple of this, so that a few graphs serve all frames."""
 
 
 @dataclass(frozen=True)
 class Observed:
-    """A frame after the encoder. One that the encoder skipped has no observation."""
+    """A frame after the encoder. One that the encoder skipped has neither observation nor glance."""
 
     number: int
     time: float
-    observation: Observation | None
-
-
-def input_size(picture: tuple[int, int], size: int) -> tuple[int, int]:
-    """The encoder's width and height: the picture's shape, with the area of a 16:9 picture that is `size` wide."""
-    scale = size * math.sqrt(9 / 16 / (picture[0] * picture[1]))
-    width, height = (min(4 * size, max(2 * STRIDE, side * scale)) for side in picture)
-    return round(width / STRIDE) * STRIDE, round(height / STRIDE) * STRIDE
+    observation: Observation | None = None
+    glance: Glance | None = None
 
 
 def observe(
@@ -79,10 +42,10 @@ def observe(
     images: (frames, height, width, 3) uint8, or None to track boxes alone
     size:   (frames, 2), the source's width and height
     given:  another detector's boxes, in place of ours
-    before: the glance at the frame before the first
-    returns: the observation, and the glance at the last frame
+    before: the glance at the frame before the first, or None to leave the camera's motion out
+    returns: the observation, and the glance at each frame
     """
-    features = None
+    features = now = None
     if given is not None:
         objects = model.decoder.adopt(given)
     elif images is not None:
@@ -94,10 +57,53 @@ def observe(
     camera, cut = at_rest(len(size), size.device), torch.zeros_like(elapsed, dtype=torch.bool)
     if images is not None:
         objects = objects.replace(signatures=model.describe(images, size, objects.xyxy, features))
-        if model.config.camera_motion:
+        if before is not None:
             with torch.autocast(size.device.type, enabled=False):
                 now = Glance.of(images, size, objects)
-                earlier = (before or now).map(lambda first, rest: torch.cat([first[:1], rest[:-1]]), now)
-                camera, cut = camera_motion(earlier, now, size)
-            before = now.map(lambda tensor: tensor[-1:])
-    return Observation(objects, features, size, elapsed, camera, cut), before
+                camera, cut = camera_motion(
+                    before.map(lambda first, rest: torch.cat([first, rest[:-1]]), now), now, size
+                )
+    return Observation(objects, features, size, elapsed, camera, cut), now
+
+
+class Observer:
+    """Observes one video's frames in order. `time` and `glance` are those of the last one."""
+
+    def __init__(self, model: FusionTrack, config: TrackingConfig, device: torch.device) -> None:
+        self._model, self._config, self._on_gpu = model, config, device.type == "cuda"
+        self._observe = Graphed(self._in_half_precision, device)
+        self.time = -math.inf
+        self.glance: Glance | None = None
+
+    def pixels(self, frame: Picture) -> np.ndarray:
+        """The frame as the encoder takes it."""
+        return frame.rgb(input_size(frame.size, self._config.size))
+
+    @torch.inference_mode()
+    def __call__(
+        self, frames: Sequence[Picture | Tick], images: Tensor | None, given: Detections | None = None
+    ) -> list[Observed]:
+        """images: (at least as many as the frames, height, width, 3); those left over only keep the shape fixed"""
+        times = np.array([self.time, *(frame.time for frame in frames)])
+        numbers = np.ones((len(frames) if images is None else len(images), 3), np.float32)
+        numbers[: len(frames), :2] = [(0, 0) if isinstance(frame, Tick) else frame.size for frame in frames]
+        numbers[: len(frames), 2] = np.diff(times).clip(max=min(2 * self._config.max_lost, 1e4))
+        if self._on_gpu and given is not None:
+            given = given.padded(math.ceil(given.valid.shape[1] / GIVEN_ROWS) * GIVEN_ROWS)
+        before = None if images is None or not self._model.config.camera_motion else self.glance or Glance.blank()
+        batch = self._observe(images, torch.from_numpy(numbers), given, before)
+        if self._on_gpu:
+            batch = map_tensors(Tensor.clone, batch)
+        each = (
+            [batch]
+            if len(numbers) == 1
+            else [map_tensors(lambda t, i=i: t[i : i + 1], batch) for i in range(len(frames))]
+        )  # type: ignore[misc]
+        self.time, self.glance = frames[-1].time, each[-1][1]
+        return [Observed(frame.number, frame.time, *item) for frame, item in zip(frames, each, strict=True)]
+
+    def _in_half_precision(
+        self, images: Tensor | None, numbers: Tensor, given: Detections | None, before: Glance | None
+    ) -> tuple[Observation, Glance | None]:
+        with torch.autocast("cuda", enabled=self._on_gpu, cache_enabled=False):
+            return observe(self._model, images, numbers[:, :2], given, numbers[:, 2], before)

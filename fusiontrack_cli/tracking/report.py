@@ -18,21 +18,22 @@ LONGEST_CARRY = 0.3
 """Seconds. A box is not carried further on its velocity."""
 
 
-def tabulate(model: FusionTrack, tracklets: Tracklets, observation: Observation) -> tuple[Tensor, Tensor]:
-    """The first video's tracklets: their keys, and their other columns (tracks, COLUMNS - 1)."""
-    elapsed = observation.elapsed[:, None, None].clamp(min=1e-3)
-    velocity = (
-        model.motion.velocity(tracklets.motion)
-        + (warped(tracklets.xyxy, observation.camera) - tracklets.xyxy) / elapsed
-    )
+def tabulate(model: FusionTrack, tracklets: Tracklets, observation: Observation) -> Tensor:
+    """The first video's tracklets as one float32 table, so that one transfer fetches them.
+
+    returns: (tracks, COLUMNS + 1); the first two columns hold the bits of the key
+    """
+    drift = warped(tracklets.xyxy, observation.camera) - tracklets.xyxy
+    velocity = model.motion.velocity(tracklets.motion) + drift / observation.elapsed[:, None, None].clamp(min=1e-3)
     flags = [tracklets.classes, tracklets.confidence, tracklets.lost == 0, tracklets.shown, tracklets.alive]
     columns = [
+        tracklets.keys.contiguous().view(torch.float32).unflatten(1, (-1, 2)),
         torch.stack([flag.float() for flag in flags], -1),
         tracklets.xyxy,
         velocity,
         observation.camera[:, None].expand_as(velocity),
     ]
-    return tracklets.keys[0], torch.cat(columns, -1)[0]
+    return torch.cat(columns, -1)[0]
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Report:
     camera: np.ndarray | None
 
     @staticmethod
-    def of(number: int, time: float, keys: np.ndarray, columns: np.ndarray) -> "Report":
-        rows = np.column_stack([keys, columns]).astype(np.float64)
+    def of(number: int, time: float, table: np.ndarray) -> "Report":
+        rows = np.column_stack([table[:, :2].copy().view(np.int64), table[:, 2:]])
         return Report(number, time, rows[rows[:, ALIVE] > 0], rows[0, CAMERA])
 
     def carried(self, number: int, time: float) -> "Report":

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -15,12 +15,17 @@ from fusiontrack_cli.model.checkpoint import load_model
 from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.model.device import choose_device
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.camera import Glance
+from fusiontrack_cli.tracking.frames import ArrayPicture, Picture, Tick
 from fusiontrack_cli.tracking.given import as_detections, as_table
+from fusiontrack_cli.tracking.graphs import Graphed
 from fusiontrack_cli.tracking.hindsight import Hindsight
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.numbering import Numbering
-from fusiontrack_cli.tracking.observer import ArrayPicture, Observed, Picture, Tick, input_size, observe
+from fusiontrack_cli.tracking.observer import Observed, Observer
+from fusiontrack_cli.tracking.pace import Pace
+from fusiontrack_cli.tracking.read_ahead import observe_ahead
 from fusiontrack_cli.tracking.report import COLUMNS, KEY, SHOWN, Report, tabulate
 from fusiontrack_cli.tracking.step import step
 from fusiontrack_cli.tracking.tracklets import Tracklets
@@ -39,7 +44,7 @@ class Tracker:
     conf:        the least score of a reported track
     size:        how many pixels the encoder sees, as the long side of a 16:9 picture of that area
     max_lost:    the seconds for which a hidden object keeps its ID
-    rate:        how many frames a second the encoder sees; `math.inf` for all
+    rate:        how many frames a second the encoder sees; `math.inf` for all, which is the default on a GPU
     nms_iou:     a detection that overlaps a track by more starts no new one
     fps:         the frame rate that `update` assumes when it is given no time
     class_names: those of the given detections' classes
@@ -64,19 +69,23 @@ class Tracker:
         self.model = (model if isinstance(model, FusionTrack) else load_model(model)).to(self.device)
         chosen = {"conf": conf, "size": size, "max_lost": max_lost, "rate": rate, "nms_iou": nms_iou}
         self.config = _overridden(self.model.config.tracking, chosen)
+        if rate is not None or self.device.type == "cuda":
+            self.config = msgspec.structs.replace(self.config, rate=rate, top_rate=None)
         if not 0 < fps < math.inf:
             raise InputError(f"fps is {fps}. It must be above 0.")
         self.fps = fps
         self.class_names = list(class_names or self.model.config.classes)
+        self._observer = Observer(self.model, self.config, self.device)
+        self._step = Graphed(self._tabulated_step, self.device)
         self.reset()
 
     def reset(self) -> None:
         """Forget everything, for a new video."""
         self.last_frame, self._last_time = 0, -math.inf
-        self._observed_time = -math.inf
         self._glance: Glance | None = None
+        self._pace = Pace(self.config.rate, self.config.top_rate)
         self._tracklets = Tracklets.none(self.model, 1, self.device)
-        self._report = Report(0, 0.0, np.zeros((0, COLUMNS)), None)
+        self._report = Report(0, -math.inf, np.zeros((0, COLUMNS)), None)
         self._hindsight, self._numbering = Hindsight(self.config.conf), Numbering()
 
     def update(self, frame: np.ndarray | Picture | None, time: float | None = None, detections: Any = None) -> Tracks:
@@ -92,18 +101,28 @@ class Tracker:
         number = self.last_frame + 1
         if time is None:
             time = frame.time if isinstance(frame, Picture) else max(0.0, self._last_time + 1 / self.fps)
-        timed: Picture | Tick = Tick(number, time) if frame is None else _picture(frame, number, time)
+        if isinstance(frame, Picture):
+            frame = frame.rgb()
+        timed = Tick(number, time) if frame is None else ArrayPicture(number, time, frame)
         return self._causal(self._advance(self._observe(timed, None if detections is None else lambda _: detections)))
 
     def follow(
-        self, frames: Iterable[AnyFrame], detections: Detector | None = None, online: bool = True
+        self,
+        frames: Iterable[AnyFrame],
+        detections: Detector | None = None,
+        online: bool = True,
+        read_ahead: bool = False,
     ) -> Iterator[Tracks]:
         """The objects of each frame, in order.
 
         detections: gives a frame's detections, as `update` takes them
         online:     if False, results come a few seconds late, with gaps filled and boxes smoothed
+        read_ahead: the frames are pictures of one size from a file, so a GPU may take them in batches
         """
         yield from self._settled(ended=False)
+        if read_ahead and detections is None and self.device.type == "cuda":
+            self._observer.time, self._observer.glance = self._report.time, self._glance
+            frames = observe_ahead(self._observer, cast(Iterable[Picture], frames), self._pace.due, self.device)
         for frame in frames:
             report = self._advance(frame if isinstance(frame, Observed) else self._observe(frame, detections))
             if online:
@@ -114,12 +133,15 @@ class Tracker:
         yield from self._settled(ended=True)
 
     def observe(self, frames: Iterable[Picture | Tick], detections: Detector | None = None) -> Iterator[Observed]:
-        """Run the encoder alone. What it yields can stand in for the frames in any number of calls to `follow`."""
-        return (self._observe(frame, detections) for frame in frames)
+        """Track the frames, and yield the encoder's work, which other trackers can `follow` in place of them."""
+        for frame in frames:
+            observed = self._observe(frame, detections)
+            self._advance(observed)
+            yield observed
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """All that `load_state_dict` needs to go on from the frame after `last_frame`."""
-        clock = [self.last_frame, self._last_time, self._observed_time, self._report.time]
+        clock = [self.last_frame, self._last_time, self._report.time, self._pace.interval]
         tensors = self._tracklets.tensors("tracklets.") | (self._glance.tensors("glance.") if self._glance else {})
         state = {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
         state |= {f"hindsight.{name}": array for name, array in self._hindsight.state_dict().items()}
@@ -133,48 +155,43 @@ class Tracker:
         def tensors(prefix: str) -> dict[str, torch.Tensor]:
             return {name: torch.tensor(array, device=self.device) for name, array in part(prefix).items()}
 
-        number, self._last_time, self._observed_time, reported = state["clock"].tolist()
+        number, self._last_time, reported, self._pace.interval = state["clock"].tolist()
         self.last_frame, self._report = int(number), Report(int(number), reported, state["report"].copy(), None)
         self._tracklets = self._tracklets.filled(tensors("tracklets."))
         self._glance = Glance(**tensors("glance.")) if part("glance.") else None
         self._hindsight.load_state_dict(part("hindsight."))
         self._numbering.load_state_dict(part("numbering."))
 
-    @torch.inference_mode()
     def _observe(self, frame: Picture | Tick, detector: Detector | None) -> Observed:
-        elapsed = frame.time - self._observed_time
         if not math.isfinite(frame.time) or frame.time < self._last_time:
             raise InputError(
                 f"Frame {frame.number} has the time {frame.time}, after {self._last_time}. Time can't run backwards."
             )
-        if detector is None and self.config.rate is not None and elapsed < 0.9 / self.config.rate:
-            return Observed(frame.number, frame.time, None)
-        given = (
-            None
-            if detector is None
-            else as_detections(as_table(detector(frame)), self.model.config.signature_dim, self.device)
-        )
-        images, size = None, (0, 0)
-        if not isinstance(frame, Tick):
-            size = frame.size
-            images = torch.from_numpy(frame.rgb(input_size(size, self.config.size)))[None].to(self.device)
-        numbers = torch.tensor(
-            [[*size, min(elapsed, 2 * self.config.max_lost, 1e4)]], dtype=torch.float32, device=self.device
-        )
-        observation, self._glance = observe(self.model, images, numbers[:, :2], given, numbers[:, 2], self._glance)
-        self._observed_time = frame.time
-        return Observed(frame.number, frame.time, observation)
+        if detector is None and not self._pace.due(frame.time - self._report.time):
+            return Observed(frame.number, frame.time)
+        given = None if detector is None else as_detections(as_table(detector(frame)), self.model.config.signature_dim)
+        images = None if isinstance(frame, Tick) else torch.from_numpy(self._observer.pixels(frame))[None]
+        self._observer.time, self._observer.glance = self._report.time, self._glance
+        return self._observer([frame], images, given)[0]
 
     @torch.inference_mode()
     def _advance(self, frame: Observed) -> Report:
         self.last_frame, self._last_time = frame.number, frame.time
         if frame.observation is None:
             return self._report.carried(frame.number, frame.time)
-        manager = Manager(self.config, torch.tensor([frame.number], device=self.device))
-        self._tracklets = step(self.model, manager, frame.observation, self._tracklets).after
-        keys, columns = tabulate(self.model, self._tracklets, frame.observation)
-        self._report = Report.of(frame.number, frame.time, keys.cpu().numpy(), columns.cpu().numpy())
-        return self._report
+        if self.device.type == "cuda" and self._tracklets.alive.shape[1] < self.config.max_tracks:
+            self._tracklets = self._tracklets.padded(self.config.max_tracks)
+        self._tracklets, table = self._step(frame.observation, self._tracklets, torch.tensor([frame.number]))
+        report = Report.of(frame.number, frame.time, table.cpu().numpy())
+        self._pace.learn(self._report, report)
+        self._report, self._glance = report, frame.glance
+        return report
+
+    def _tabulated_step(
+        self, observation: Observation, tracklets: Tracklets, number: torch.Tensor
+    ) -> tuple[Tracklets, torch.Tensor]:
+        after = step(self.model, Manager(self.config, number), observation, tracklets).after
+        return after, tabulate(self.model, after, observation)
 
     def _causal(self, report: Report) -> Tracks:
         return self._numbering.tracks(
@@ -197,10 +214,3 @@ def _overridden(config: TrackingConfig, chosen: dict[str, Any]) -> TrackingConfi
         return msgspec.convert(values, TrackingConfig)
     except msgspec.ValidationError as error:
         raise InputError(f"A tracker setting is out of range: {error}.") from None
-
-
-def _picture(frame: np.ndarray | Picture, number: int, time: float) -> Picture:
-    pixels = frame.rgb() if isinstance(frame, Picture) else np.asarray(frame)
-    if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8 or not pixels.size:
-        raise InputError(f"The frame is {pixels.dtype} of shape {pixels.shape}. Give (height, width, 3) uint8 RGB.")
-    return ArrayPicture(number, time, (pixels.shape[1], pixels.shape[0]), pixels)

@@ -1,0 +1,78 @@
+"""Running a function of tensors as a CUDA graph, which replays its hundreds of small kernels in one call."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.rows import FIXED_SHAPES
+
+P = ParamSpec("P")
+T = TypeVar("T")
+KEPT_GRAPHS = 4
+
+
+def map_tensors(function: Callable[[Tensor], Any], tree: T) -> T:
+    """Apply a function to every tensor in nested tuples and dataclasses."""
+    if isinstance(tree, Tensor):
+        return function(tree)
+    if isinstance(tree, tuple):
+        return tuple(map_tensors(function, item) for item in tree)  # type: ignore[return-value]
+    if dataclasses.is_dataclass(tree):
+        return type(tree)(**{name: map_tensors(function, value) for name, value in vars(tree).items()})
+    return tree
+
+
+class Graphed(Generic[P, T]):
+    """On CUDA, one graph for each set of input shapes; its outputs hold until the next call. Elsewhere, a plain call.
+
+    Inputs may be on the host, and are moved to the device.
+    """
+
+    def __init__(self, function: Callable[P, T], device: torch.device) -> None:
+        self._function, self._device = function, device
+        self._graphs: dict[Any, tuple[list[Tensor], torch.cuda.CUDAGraph, T]] = {}
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        if self._device.type != "cuda":
+            return self._function(*(args if self._device.type == "cpu" else self._on_device(args)), **kwargs)
+        tensors: list[Tensor] = []
+
+        def note(tensor: Tensor) -> tuple[torch.Size, torch.dtype]:
+            tensors.append(tensor)
+            return tensor.shape, tensor.dtype
+
+        key = map_tensors(note, args)
+        with torch.cuda.device(self._device):
+            if key not in self._graphs:
+                if len(self._graphs) == KEPT_GRAPHS:
+                    torch.cuda.synchronize()
+                    del self._graphs[next(iter(self._graphs))]
+                self._graphs[key] = self._capture(args)
+            inputs, graph, outputs = self._graphs[key]
+            for static, tensor in zip(inputs, tensors, strict=True):
+                static.copy_(tensor, non_blocking=True)
+            graph.replay()
+        return outputs
+
+    def _on_device(self, args: Any) -> Any:
+        return map_tensors(lambda tensor: tensor.to(self._device, copy=True).contiguous(), args)
+
+    def _capture(self, args: Any) -> tuple[list[Tensor], torch.cuda.CUDAGraph, T]:
+        function: Callable[..., T] = self._function
+        inputs: list[Tensor] = []
+        static, graph, stream = self._on_device(args), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        map_tensors(inputs.append, static)
+        token = FIXED_SHAPES.set(True)
+        try:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):  # a first run compiles kernels and makes plans, which a capture can't
+                function(*static)
+            # A stream of its own gives the graph its own cuBLAS workspace, so two graphs can run side by side.
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                outputs = function(*static)
+        finally:
+            FIXED_SHAPES.reset(token)
+        return inputs, graph, outputs
