@@ -41,6 +41,31 @@ class TrackingConfig(Config, frozen=True):
     max_tracks: Count = 512
 
 
+class GroupConfig(Config, frozen=True):
+    """TGFormer's track query group. The defaults are the paper's."""
+
+    high: Share = 0.85
+    mid: Share = 0.7
+    low: Share = 0.5
+    """τ_high, τ_mid and τ_low: the least score of each slot."""
+    update: Share = 0.5
+    """τ_update: an output under it leaves the group as it was."""
+    memory_rate: Share = 0.01
+    """The share of the long-term memory that each output replaces."""
+
+    def __post_init__(self) -> None:
+        if not self.high > self.mid > self.low:
+            raise ValueError("the slots' thresholds must fall from `high` to `mid` to `low`")
+
+
+class PredictorConfig(Config, frozen=True):
+    """TGFormer's position predictor."""
+
+    hidden: Count = 64
+    first_frame: Annotated[int, msgspec.Meta(ge=2)] = 5
+    """It forecasts once a track has been seen this many times. Until then the anchor is the last box."""
+
+
 class ModelConfig(Config, frozen=True):
     """The architecture. The defaults are those of the `default` preset."""
 
@@ -59,6 +84,10 @@ class ModelConfig(Config, frozen=True):
     fuser: bool = True
     propagation: bool = True
     detection_to_track: bool = True
+    group: GroupConfig | None = None
+    """A track query group in place of the single track query."""
+    predictor: PredictorConfig | None = None
+    """An LSTM in place of the Kalman filter."""
 
     # Our additions. The paper presets have none of them.
     iou_aware: bool = True

@@ -12,6 +12,13 @@ DRIFT = (0.05, 0.05, 0.08, 0.06)  # of the position, a √second
 ACCELERATION = (0.3, 0.12, 0.02, 0.03)  # drift of the speed, a √second
 
 
+def coasted(cxcywh: Tensor, shift: Tensor, camera: Tensor) -> Tensor:
+    """Boxes (batch, tracks, 4) after their own move, which at most halves their size, and then the camera's."""
+    moved = cxcywh + shift
+    moved = torch.cat([moved[..., :2], torch.maximum(moved[..., 2:], 0.5 * cxcywh[..., 2:])], -1)
+    return to_cxcywh(warped(to_xyxy(moved), camera))
+
+
 class KalmanFilter(nn.Module):
     """The four coordinates are independent, so the 8×8 covariance is four blocks of 2×2.
 
@@ -37,12 +44,10 @@ class KalmanFilter(nn.Module):
         position, speed, pp, ps, ss = state.chunk(5, -1)
         dt = elapsed[:, None, None]
         _, _, drift, acceleration = self._noise(position)
-        moved = position + speed * dt
-        moved = torch.cat([moved[..., :2], torch.maximum(moved[..., 2:], 0.5 * position[..., 2:])], -1)
         gained = acceleration * dt
         pp = pp + dt * (2 * ps + drift + dt * (ss + gained / 3))
         ps = ps + dt * (ss + gained / 2)
-        return torch.cat([to_cxcywh(warped(to_xyxy(moved), camera)), speed, pp, ps, ss + gained], -1)
+        return torch.cat([coasted(position, speed * dt, camera), speed, pp, ps, ss + gained], -1)
 
     def update(self, state: Tensor, xyxy: Tensor) -> Tensor:
         position, speed, pp, ps, ss = state.chunk(5, -1)

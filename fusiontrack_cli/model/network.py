@@ -10,9 +10,11 @@ from fusiontrack_cli.model.encoder import FrozenEncoder
 from fusiontrack_cli.model.heads import Prediction
 from fusiontrack_cli.model.kalman import KalmanFilter
 from fusiontrack_cli.model.memory import FusedMemory
+from fusiontrack_cli.model.position_predictor import PositionPredictor
 from fusiontrack_cli.model.proposals import Proposals
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Objects
+from fusiontrack_cli.model.query_group import GroupMemory
 from fusiontrack_cli.model.signature import Signature
 
 
@@ -33,8 +35,8 @@ class FusionTrack(nn.Module):
         self.proposals = Proposals(config)
         self.decoder = JointDecoder(config)
         self.signature = Signature(config) if config.signature_dim else None
-        self.memory = FusedMemory(config)
-        self.motion = KalmanFilter()
+        self.memory = FusedMemory(config) if config.group is None else GroupMemory(config, config.group)
+        self.motion = KalmanFilter() if config.predictor is None else PositionPredictor(config.predictor)
 
     def detect(self, features: FeaturePyramid, whole_body: Tensor | None = None, count: int | None = None) -> Detected:
         """Find at most `count` objects. whole_body: (batch,) bool, which kind of box to give; None for whole bodies."""

@@ -58,14 +58,20 @@ class Teaching(Config, frozen=True):
     own_claims: Share = 0.6
     """The share of frames in which the model's own claims stand, right or wrong."""
     drop: Share = 0.003
-    """The chance in each frame that a real tracklet is ended."""
+    """False negatives: the chance in each frame that a real tracklet is ended."""
+    false_positives: Share = 0.0
+    """The chance in each frame that a real tracklet gets a fake rival, from the nearest detection of nobody."""
+    found_iou: Share = 0.5
+    """τ_iou: without the assignment, a track that overlaps its target by less is not updated."""
 
 
 class Stage(Config, frozen=True):
     name: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
-    trains: Literal["detection", "tracking", "all"]
+    trains: Literal["detection", "tracking", "all", "motion"]
+    """`motion` is the position predictor, which learns from box clips and is frozen in every other stage."""
     batches: Count
     learning_rate: Positive
+    schedule: Literal["cosine", "constant"] = "cosine"
     minutes: Positive | None = None
     """If the batches would take longer, the schedule is shortened to fit."""
     frames: Count = 2
@@ -99,7 +105,12 @@ class Recipe(Config, frozen=True):
         if len({stage.name for stage in self.stages}) < len(self.stages):
             raise ValueError("two stages have the same name")
         for stage in self.stages:
-            if not stage.pixels.count and (stage.trains != "tracking" or not stage.boxes.count):
+            if stage.trains == "motion":
+                if self.model.predictor is None or stage.pixels.count or not stage.boxes.count:
+                    raise ValueError(f"stage {stage.name} needs `model.predictor`, box clips, and no pixel clips")
+                if stage.window < 2 or stage.frames % stage.window == 1:
+                    raise ValueError(f"stage {stage.name} needs two frames or more in every window")
+            elif not stage.pixels.count and (stage.trains != "tracking" or not stage.boxes.count):
                 raise ValueError(f"stage {stage.name} has no clips to learn from: set `pixels.count`")
             for clips, kinds in (
                 (stage.pixels, ("video", "stills", "scenes")),

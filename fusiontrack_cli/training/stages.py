@@ -6,6 +6,7 @@ from torch import nn
 
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.criterion import Criterion
+from fusiontrack_cli.training.motion_loss import MotionCriterion
 from fusiontrack_cli.training.recipe import Stage
 
 WARM_UP, FINAL_RATE = 0.04, 1e-3
@@ -22,15 +23,15 @@ def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
     """Freeze the branch that the stage leaves alone, and give the rest."""
     for name, parameter in model.named_parameters():
         branch = "detection" if any(part in name for part in DETECTION_PARTS) else "tracking"
-        parameter.requires_grad_(stage.trains in (branch, "all"))
+        parameter.requires_grad_(stage.trains in (("motion",) if name.startswith("motion.") else (branch, "all")))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 def criterion_for(model: FusionTrack, stage: Stage) -> Criterion:
-    return Criterion(model, stage)
+    return (MotionCriterion if stage.trains == "motion" else Criterion)(model, stage)
 
 
 def learning_rate(stage: Stage, progress: float) -> float:
-    """A short warm-up, then a cosine down to a thousandth (FusionTrack, section 4.1.2)."""
+    """A short warm-up, then level, or a cosine down to a thousandth (FusionTrack, section 4.1.2)."""
     cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-    return stage.learning_rate * min(1, 0.01 + progress / WARM_UP) * cosine
+    return stage.learning_rate * min(1, 0.01 + progress / WARM_UP) * (cosine if stage.schedule == "cosine" else 1)

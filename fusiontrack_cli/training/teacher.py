@@ -6,18 +6,21 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.assignment import taken
-from fusiontrack_cli.model.boxes import iou
+from fusiontrack_cli.model.boxes import iou, pairwise_iou
 from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.model.heads import Prediction
 from fusiontrack_cli.model.queries import Affinity, Followed, Objects
 from fusiontrack_cli.model.rows import take
 from fusiontrack_cli.tracking.manager import Births, Manager
 from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.clips.clip import Truth
-from fusiontrack_cli.training.recipe import Teaching
+from fusiontrack_cli.training.losses import prediction_losses
+from fusiontrack_cli.training.recipe import LossWeights, Teaching
 
 FAKE = -1
-FOUND_IOU = 0.5
+SLOT_WEIGHTS = LossWeights(classification=1, regression=5, iou=5)
+"""TGFormer's λ for choosing a group's best query."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,20 @@ class Lesson:
         """(batch, tracks): each track's row of the truth, or -1 for a fake and for someone who has left."""
         present = take(self.truth.present, tracklets.keys.clamp(min=0))
         return torch.where(present & tracklets.alive & (tracklets.keys >= 0), tracklets.keys, -1)
+
+    def slot_losses(
+        self, tracklets: Tracklets, prediction: Prediction, weights: LossWeights, picture: Tensor | None
+    ) -> Tensor:
+        """(batch, tracks, slots): the loss of each query of each group against the group's own target."""
+        slots = prediction.xyxy.shape[2]
+        matches = self.matches(tracklets).repeat_interleave(slots, 1)
+        flat = prediction.map(lambda tensor: tensor.flatten(1, 2))
+        return prediction_losses(flat, matches, self.truth, weights, picture).unflatten(1, (-1, slots))
+
+    @torch.no_grad()
+    def least_loss(self, tracklets: Tracklets, prediction: Prediction) -> Tensor:
+        """(batch, tracks): each group's best slot. The box counts most, since a slot's score follows its occlusion."""
+        return self.slot_losses(tracklets, prediction, SLOT_WEIGHTS, None).argmin(2)
 
 
 class Teacher(Manager):
@@ -54,8 +71,16 @@ class Teacher(Manager):
 
     def found(self, tracklets: Tracklets, xyxy: Tensor, shown: Tensor) -> Tensor:
         matches = self.lesson.matches(tracklets)
-        on_target = (matches >= 0) & (iou(xyxy, take(self.lesson.truth.xyxy, matches.clamp(min=0))) > FOUND_IOU)
-        return torch.where(tracklets.keys >= 0, on_target, shown)
+        overlap = iou(xyxy, take(self.lesson.truth.xyxy, matches.clamp(min=0)))
+        return torch.where(tracklets.keys >= 0, (matches >= 0) & (overlap > self.teaching.found_iou), shown)
+
+    def best_slots(self, tracklets: Tracklets, followed: Followed, scores: Tensor) -> Tensor:
+        """A group whose target is there speaks through the query of least loss."""
+        confident = super().best_slots(tracklets, followed, scores)
+        if scores.shape[2] == 1:
+            return confident
+        least = self.lesson.least_loss(tracklets, followed.predictions[-1])
+        return torch.where(self.lesson.matches(tracklets) >= 0, least, confident)
 
     def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
         verdict = super().judge(tracklets, followed)
@@ -67,4 +92,14 @@ class Teacher(Manager):
         births, owners = super().births(tracklets, verdict, objects), self.lesson.owners
         tracked = taken(torch.where(verdict.kept, tracklets.keys.clamp(min=-1), -1), self.lesson.truth.present.shape[1])
         new = (owners >= 0) & ~take(tracked, owners.clamp(min=0))
-        return Births(births.born, torch.where(new, owners, FAKE), births.shown)
+        born = births.born
+        if self.teaching.false_positives:
+            born = born | self._rivals(tracklets, verdict, objects, objects.valid & (owners < 0))
+        return Births(born, torch.where(new, owners, FAKE), births.shown)
+
+    def _rivals(self, tracklets: Tracklets, verdict: Verdict, objects: Objects, spare: Tensor) -> Tensor:
+        """(batch, objects): for some real tracks, the spare detection that overlaps them most (after MOTR)."""
+        picked = roll(self.lesson.dice, 12, verdict.kept.shape[1]) < self.teaching.false_positives
+        overlap, nearest = (pairwise_iou(verdict.xyxy, objects.xyxy) * spare[:, None]).max(2)
+        picked = picked & verdict.kept & (tracklets.keys >= 0) & (overlap > 0)
+        return taken(torch.where(picked, nearest, -1), spare.shape[1])
