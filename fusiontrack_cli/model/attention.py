@@ -71,13 +71,21 @@ class DeformableAttention(nn.Module):
         returns: locations (batch, n, heads, levels, points, 2) as shares of the picture,
                  and weights (batch, n, heads, levels, points)
         """
-        heads, levels, points = self.layout
         centres, sizes = to_cxcywh(features.normalised(anchors))[:, :, None, None, None].chunk(2, -1)
+        offsets, weights = self.pattern(queries)
+        return centres + offsets * sizes / (2 * self.layout[2]), weights
+
+    def pattern(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """As `samples`, but with offsets in place of the locations."""
+        heads, levels, points = self.layout
         offsets = self.sampling_offsets(queries).float().unflatten(-1, (*self.layout, 2))
         weights = self.attention_weights(queries).float().unflatten(-1, (heads, -1)).softmax(-1)
-        return centres + offsets * sizes / (2 * points), weights.unflatten(-1, (levels, points))
+        return offsets, weights.unflatten(-1, (levels, points))
+
+    def read(self, features: FeaturePyramid, locations: Tensor, weights: Tensor) -> Tensor:
+        values = self.value_proj(features.values).unflatten(-1, (self.layout[0], -1))
+        return self.output_proj(ms_deform_attn(values, features.shapes, locations, weights))
 
     def forward(self, queries: Tensor, anchors: Tensor, features: FeaturePyramid) -> Tensor:
         """queries: (batch, n, dim);  anchors: (batch, n, 4);  returns: (batch, n, dim)"""
-        values = self.value_proj(features.values).unflatten(-1, (self.layout[0], -1))
-        return self.output_proj(ms_deform_attn(values, features.shapes, *self.samples(queries, anchors, features)))
+        return self.read(features, *self.samples(queries, anchors, features))

@@ -65,6 +65,12 @@ def refined(xyxy: Tensor, offsets: Tensor) -> Tensor:
     return to_xyxy(torch.cat([centre + shift * size, size * growth.clamp(-2, 2).exp()], -1))
 
 
+def refined_within(xyxy: Tensor, offsets: Tensor, size: Tensor) -> Tensor:
+    """DETR's refinement: (batch, n, 4) offsets to the logits of cxcywh, as shares of pictures of `size`, (batch, 2)."""
+    scale = size.repeat(1, 2)[:, None]
+    return to_xyxy(((to_cxcywh(xyxy) / scale).logit(1e-5) + offsets).sigmoid() * scale)
+
+
 def warped(xyxy: Tensor, camera: Tensor) -> Tensor:
     """Where boxes are after the camera has moved. They stay upright.
 

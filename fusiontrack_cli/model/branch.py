@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fusiontrack_cli.model.attention import DeformableAttention
-from fusiontrack_cli.model.boxes import refined, to_cxcywh
+from fusiontrack_cli.model.boxes import refined, refined_within, to_cxcywh
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.heads import BoxHead, Prediction, class_head
 from fusiontrack_cli.model.layers import SineEmbedding, mlp
@@ -26,13 +26,18 @@ class AnchorEmbedding(nn.Module):
         super().__init__()
         self.sine = SineEmbedding(config.dim // 2)
         self.layers = mlp(2 * config.dim, config.dim, config.dim)
+        self.scale = mlp(config.dim, config.dim, config.dim) if config.dab else None
 
-    def forward(self, anchors: Tensor, features: FeaturePyramid | None) -> Tensor | None:
-        """(batch, n, 4) gives (batch, n, dim), or None when there is no picture to be relative to."""
+    def forward(self, anchors: Tensor, features: FeaturePyramid | None, queries: Tensor | None) -> Tensor | None:
+        """(batch, n, 4) gives (batch, n, dim), or None when there is no picture to be relative to.
+
+        queries: (batch, n, dim), which scale the positions; None in the first layer
+        """
         if features is None:
             return None
         cxcywh = to_cxcywh(features.normalised(anchors[: len(features)]))
-        return _whole_batch(self.layers(self.sine(cxcywh).flatten(2)), len(anchors))
+        positions = _whole_batch(self.layers(self.sine(cxcywh).flatten(2)), len(anchors))
+        return positions if self.scale is None or queries is None else positions * self.scale(queries)
 
 
 class Branch(nn.Module):
@@ -44,7 +49,8 @@ class Branch(nn.Module):
         self.ffn = mlp(config.dim, config.ffn_dim, config.dim)
         self.ffn_norm = nn.LayerNorm(config.dim)
         self.classify = class_head(config.dim, len(config.classes), prior=0.5 if config.iou_aware else 0.01)
-        self.locate = BoxHead(config.dim)
+        self.locate = BoxHead(config)
+        self.dab = config.dab
 
     def forward(
         self, queries: Tensor, positions: Tensor | None, anchors: Tensor, features: FeaturePyramid | None
@@ -56,5 +62,9 @@ class Branch(nn.Module):
         queries = self.cross_norm(queries)
         return self.ffn_norm(queries + self.ffn(queries))
 
-    def predict(self, queries: Tensor, anchors: Tensor, whole_body: Tensor | None = None) -> Prediction:
-        return Prediction(self.classify(queries).float(), refined(anchors, STEP * self.locate(queries, whole_body)))
+    def predict(self, queries: Tensor, anchors: Tensor, size: Tensor, whole_body: Tensor | None = None) -> Prediction:
+        """queries: (batch, n, dim);  anchors: (batch, n, 4);  size: (batch, 2), the pictures'"""
+        logits, offsets = self.classify(queries).float(), self.locate(queries, whole_body)
+        return Prediction(
+            logits, refined_within(anchors, offsets, size) if self.dab else refined(anchors, STEP * offsets)
+        )

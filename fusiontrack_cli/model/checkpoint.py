@@ -30,10 +30,12 @@ def shipped_models() -> dict[str, Path]:
 
 
 def save_model(model: FusionTrack, path: Path) -> None:
-    """Write float16 weights. A kill part-way leaves the earlier file whole."""
-    tensors = {
-        name: tensor.detach().to("cpu", torch.float16).contiguous() for name, tensor in model.state_dict().items()
-    }
+    """Write the weights. A kill part-way leaves the earlier file whole.
+
+    Those over the frozen trunk are float16, to be small enough to ship. A ResNet's batch norm needs float32's range.
+    """
+    dtype = torch.float16 if model.config.encoder == "frozen" else torch.float32
+    tensors = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
     header = msgspec.json.encode(_Header(FORMAT, model.config)).decode()
     write_whole(path, safetensors.torch.save(tensors, {HEADER: header}))
 

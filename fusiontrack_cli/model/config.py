@@ -70,13 +70,21 @@ class ModelConfig(Config, frozen=True):
     """The architecture. The defaults are those of the `default` preset."""
 
     classes: tuple[str, ...] = ("person",)
-    encoder: Literal["frozen"] = "frozen"
+    encoder: Literal["frozen", "deformable"] = "frozen"
+    """A frozen COCO trunk under a neck, or the papers' ResNet-50 and deformable encoder."""
+    decoder: Literal["joint", "shared"] = "joint"
+    """FusionTrack's two branches over two-stage proposals, or MeMOTR's one decoder with learnable detect queries."""
+    dab: bool = False
+    """DAB-Deformable-DETR's layers to the letter: positions scaled by the query, and boxes refined in a sigmoid."""
     dim: Count = 128
     ffn_dim: Count = 256
     heads: Count = 4
     levels: Count = 3
     points: Count = 4
     layers: Count = 2
+    encoder_layers: Count = 6
+    """Of the deformable encoder."""
+    head_layers: Count = 2
     fuser_layers: Count = 2
     queries: Count = 300
 
@@ -101,3 +109,16 @@ class ModelConfig(Config, frozen=True):
     camera_motion: bool = True
 
     tracking: TrackingConfig = TrackingConfig()
+
+    def __post_init__(self) -> None:
+        levels, multiple = (3, 2) if self.encoder == "frozen" else (4, 32)
+        if self.levels != levels:
+            raise ValueError(f"the {self.encoder} encoder has {levels} levels")
+        if self.dim % multiple or self.dim % self.heads:
+            raise ValueError(f"`dim` must be a multiple of {multiple} and of `heads`")
+        additions = self.iou_aware or self.pair_bias or self.assignment or self.signature_dim
+        if self.decoder == "shared" and (additions or self.fuser or not self.dab or self.layers < 2):
+            raise ValueError(
+                "the shared decoder needs `dab` and two layers or more, and goes without "
+                "`fuser`, `iou_aware`, `pair_bias`, `assignment` and `signature_dim`"
+            )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.assignment import Identity
 from fusiontrack_cli.model.attention import SelfAttention
 from fusiontrack_cli.model.branch import AnchorEmbedding, Branch
@@ -28,7 +29,7 @@ class DecoderLayer(nn.Module):
         super().__init__()
         self.self_attention = SelfAttention(config)
         self.detection = Branch(config)
-        self.tracking = Branch(config)
+        self.tracking = Branch(config) if config.decoder == "joint" else None
         self.pair_bias = PairBias(config) if config.pair_bias else None
         self.identity = Identity(config) if config.pair_bias or config.assignment else None
 
@@ -63,7 +64,7 @@ class JointDecoder(nn.Module):
         self.config = config
         self.anchor_embedding = AnchorEmbedding(config)
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.layers))
-        self.given_query = nn.Sequential(score_embedding(config.dim), nn.LayerNorm(config.dim))
+        self.given_query = None if config.dab else nn.Sequential(score_embedding(config.dim), nn.LayerNorm(config.dim))
         self.pair_embedding = PairEmbedding(config) if config.pair_bias else None
         self.claim = Claim(config) if config.assignment else None
 
@@ -71,16 +72,21 @@ class JointDecoder(nn.Module):
         self, features: FeaturePyramid, proposed: ObjectQueries, whole_body: Tensor | None = None
     ) -> tuple[Objects, list[Prediction]]:
         """The detection branch: the objects, without signatures, and each layer's prediction."""
+        return self._decode(features, proposed, self._detecting_layers(), whole_body)
+
+    def _decode(
+        self, features: FeaturePyramid, proposed: ObjectQueries, layers: list[DecoderLayer], whole_body: Tensor | None
+    ) -> tuple[Objects, list[Prediction]]:
         queries, anchors = [proposed.queries], proposed.anchors
         keys, values, predictions = [], [], []
-        for layer in self._layers():
-            positions = self.anchor_embedding(anchors, features)
+        for layer in layers:
+            positions = self.anchor_embedding(anchors, features, None if layer is self.layers[0] else queries[-1])
             asking, key, value = layer.self_attention.project(queries[-1], positions)
             logits = layer.self_attention.logits(asking, key).masked_fill(~proposed.valid[:, None, None], MASKED)
             attended = layer.self_attention(queries[-1], logits, value)
             queries.append(layer.detection(attended, positions, anchors, features))
-            prediction = layer.detection.predict(queries[-1], anchors, whole_body)
-            if self.config.iou_aware:
+            prediction = layer.detection.predict(queries[-1], anchors, features.size, whole_body)
+            if self.config.iou_aware and proposed.logits is not None:
                 prediction = prediction.replace(logits=prediction.logits + proposed.logits)
             anchors = prediction.xyxy.detach()
             keys.append(key)
@@ -93,6 +99,10 @@ class JointDecoder(nn.Module):
 
     def adopt(self, given: Detections) -> Objects:
         """Object queries whose anchors are another detector's boxes. The boxes and scores stay as they are given."""
+        if self.given_query is None:
+            raise InputError(
+                "The papers' models follow only what they detect. Use the default model for given detections."
+            )
         query = self.given_query(given.scores)
         _, keys, values = zip(*(layer.self_attention.project(query, None) for layer in self._layers()), strict=True)
         stacks = (torch.stack(list(tensors), 2).float() for tensors in ([query] * (len(keys) + 1), keys, values))
@@ -121,7 +131,8 @@ class JointDecoder(nn.Module):
 
         predictions, affinities = [], []
         for depth, layer in enumerate(self._layers()):
-            positions = self.anchor_embedding(anchors, features)
+            assert layer.tracking is not None
+            positions = self.anchor_embedding(anchors, features, current if depth else None)
             asking, keys, values = layer.self_attention.project(current, positions)
             to_objects = layer.self_attention.logits(asking, objects.keys[:, :, depth].to(asking.dtype))
             if layer.pair_bias is not None and pairs is not None:
@@ -141,11 +152,14 @@ class JointDecoder(nn.Module):
                 anchors = self.claim.blend(current, anchors, claimed)
             else:
                 current = layer.tracking(current, positions, anchors, features)
-            prediction = layer.tracking.predict(current, anchors)
+            prediction = layer.tracking.predict(current, anchors, observation.size)
             anchors = prediction.xyxy.detach()
             queries.append(current)
             predictions.append(prediction.map(lambda tensor: tensor.unflatten(1, (count, slots))))
         return Followed(torch.stack(queries, 2).float().unflatten(1, (count, slots)), predictions, affinities, claims)
+
+    def _detecting_layers(self) -> list[DecoderLayer]:
+        return self._layers()
 
     def _layers(self) -> list[DecoderLayer]:
         return [layer for layer in self.layers if isinstance(layer, DecoderLayer)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.layers import mlp
 from fusiontrack_cli.model.rows import Rows
 
@@ -21,16 +22,19 @@ class BoxHead(nn.Module):
     """Four numbers that shape a box.
 
     Stills label the visible part of a person, and videos the whole body. Both teach the first four outputs, and
-    videos alone teach four more that extend the box to the whole body.
+    videos alone teach four more that extend the box to the whole body. DAB-DETR's head has the first four only.
     """
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.layers = mlp(dim, dim, 8, zeroed=True)
+        self.layers = mlp(*[config.dim] * config.head_layers, 4 if config.dab else 8, zeroed=True)
 
     def forward(self, queries: Tensor, whole_body: Tensor | None = None) -> Tensor:
         """queries: (batch, n, dim);  whole_body: (batch,) bool, or None for all;  returns: (batch, n, 4)"""
-        visible, extension = self.layers(queries).float().chunk(2, -1)
+        outputs = self.layers(queries).float()
+        if outputs.shape[-1] == 4:
+            return outputs
+        visible, extension = outputs.chunk(2, -1)
         return visible + (extension if whole_body is None else extension * whole_body[:, None, None])
 
 

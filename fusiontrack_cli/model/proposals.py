@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fusiontrack_cli.model.boxes import non_maximum
+from fusiontrack_cli.model.boxes import non_maximum, to_xyxy
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.heads import BoxHead, Prediction, class_head
 from fusiontrack_cli.model.layers import mlp
 from fusiontrack_cli.model.pyramid import FeaturePyramid
-from fusiontrack_cli.model.rows import Rows, pack, take
+from fusiontrack_cli.model.rows import pack, take
 
 FLOOR = 0.04
 """IoU-aware proposals under this score are left out, so that the decoder's work follows the number of people."""
@@ -19,12 +19,15 @@ NMS_IOU = 0.7
 
 
 @dataclass(frozen=True)
-class ObjectQueries(Rows):
-    """queries: (batch, n, dim);  anchors: (batch, n, 4);  logits: (batch, n, classes);  valid: (batch, n)"""
+class ObjectQueries:
+    """queries: (batch, n, dim);  anchors: (batch, n, 4);  valid: (batch, n)
+
+    logits: (batch, n, classes), of the first stage if there is one
+    """
 
     queries: Tensor
     anchors: Tensor
-    logits: Tensor
+    logits: Tensor | None
     valid: Tensor
 
 
@@ -34,7 +37,7 @@ class Proposals(nn.Module):
         self.one_to_many = config.iou_aware
         self.hidden = nn.Sequential(mlp(config.dim, config.dim), nn.ReLU())
         self.classify = class_head(config.dim, len(config.classes), prior=0.01)
-        self.locate = BoxHead(config.dim)
+        self.locate = BoxHead(config)
         self.query = nn.Sequential(nn.Linear(config.dim, config.dim), nn.LayerNorm(config.dim))
 
     def forward(self, features: FeaturePyramid, whole_body: Tensor | None = None) -> Prediction:
@@ -57,3 +60,19 @@ class Proposals(nn.Module):
             cells, valid = take(cells, kept), take(valid, kept)
         best = dense.take(cells)
         return ObjectQueries(self.query(take(features.values, cells)), best.xyxy, best.logits, valid)
+
+
+class LearnedQueries(nn.Module):
+    """Detect queries that are the same for every picture (DAB-DETR), in place of the first stage."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.queries = nn.Parameter(torch.randn(config.queries, config.dim))
+        # The logits of cxcywh: scattered centres, and sides of about a fifth of the picture.
+        self.anchors = nn.Parameter(torch.randn(config.queries, 4) * torch.tensor([1.2, 1.2, 0.5, 0.5]))
+        self.anchors.data[:, 2:] -= 1.4
+
+    def forward(self, features: FeaturePyramid) -> ObjectQueries:
+        anchors = to_xyxy(self.anchors.sigmoid()) * features.size.repeat(1, 2)[:, None]
+        valid = torch.ones_like(anchors[..., 0], dtype=torch.bool)
+        return ObjectQueries(self.queries.expand(len(features), -1, -1), anchors, None, valid)

@@ -1,6 +1,6 @@
 """What goes into the joint decoder's track branch, and what comes out of both branches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -97,9 +97,12 @@ class Followed:
     predictions: of each layer, (batch, tracks, slots, ...)
     affinities:  of each layer; none without the pair bias or the assignment
     claims:      (batch, tracks), the object that each track claimed or -1; None without the assignment
+    newborn, newborn_predictions: of a shared decoder's detect queries, which look only for untracked objects
     """
 
     queries: Tensor
     predictions: list[Prediction]
     affinities: list[Affinity]
     claims: Tensor | None
+    newborn: Objects | None = None
+    newborn_predictions: list[Prediction] = field(default_factory=list)

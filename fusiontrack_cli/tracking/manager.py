@@ -62,8 +62,11 @@ class Manager:
         """(batch, tracks): without the assignment, a track that passed the filters counts as found."""
         return shown
 
-    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects) -> Births:
-        """Steps 1, 2 and 4 for the detections: filter them, drop those that a track covers, and start the rest."""
+    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects, newborn_only: bool = False) -> Births:
+        """Steps 1, 2 and 4 for the detections: filter them, drop those that a track covers, and start the rest.
+
+        newborn_only: the detect queries were to leave tracked objects alone, which matters only to a teacher
+        """
         count = objects.valid.shape[1]
         confident = objects.valid & (objects.scores >= self.config.birth)
         distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, self.config.duplicate_iou)

@@ -23,11 +23,11 @@ class Step:
 
 
 def step(model: FusionTrack, manager: Manager, observation: Observation, tracklets: Tracklets) -> Step:
-    objects = observation.objects
     before = tracklets.advanced(model, observation, manager.config.max_lost)
     followed = model.decoder.follow(observation, before.queries(model), partial(manager.settle, before))
     verdict = manager.judge(before, followed)
-    births = manager.births(before, verdict, objects)
+    objects = followed.newborn or observation.objects
+    births = manager.births(before, verdict, objects, followed.newborn is not None)
 
     after = before.updated(model, verdict, objects)
     fixed = shapes_are_fixed(births.born)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.boxes import refined
+from fusiontrack_cli.model.heads import Prediction
 from fusiontrack_cli.model.network import Detected, FusionTrack
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import pack
@@ -32,20 +33,32 @@ def detection_losses(model: FusionTrack, seen: Seen, weights: LossWeights) -> di
     """The first stage and every decoder layer, matched to all the truth. Each term is (frames × clips,)."""
     aware, dense = model.config.iou_aware, seen.detected.dense
     truth = seen.truth.take(pack(seen.truth.present | seen.truth.ignored, seen.truth.present.shape[1]))
-    picture = None if aware else seen.features.size
-    if aware:
-        matches, quality = matching.task_aligned(dense, seen.features.cells()[0], truth)
-        first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality)
-    else:
-        matches = matching.hungarian(dense, torch.ones_like(dense.xyxy[..., 0], dtype=torch.bool), truth, False)
-        first = losses.prediction_losses(dense, matches, truth, weights, picture)
+    valid, layers = seen.detected.objects.valid, seen.detected.layers
+    if not aware or dense is None:
+        terms = {"detection": set_losses(layers, valid, truth, weights, seen.features.size)}
+        if dense is not None:
+            everywhere = torch.ones_like(dense.xyxy[..., 0], dtype=torch.bool)
+            terms["proposals"] = set_losses([dense], everywhere, truth, weights, seen.features.size)
+        return terms
+
+    matches, quality = matching.task_aligned(dense, seen.features.cells()[0], truth)
+    first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality)
     first = first * losses.judged(dense.xyxy, matches, truth)
 
-    valid, layers = seen.detected.objects.valid, seen.detected.layers
-    matches = matching.hungarian(layers[-1], valid, truth, nearby_only=aware)
-    refinement = sum(losses.prediction_losses(layer, matches, truth, weights, picture) for layer in layers)
+    matches = matching.hungarian(layers[-1], valid, truth, nearby_only=True)
+    refinement = sum(losses.prediction_losses(layer, matches, truth, weights, None) for layer in layers)
     refinement = refinement * (valid & losses.judged(layers[-1].xyxy, matches, truth))
     return {"proposals": weights.detection * first.sum(1), "detection": weights.detection * refinement.sum(1)}
+
+
+def set_losses(layers: list[Prediction], valid: Tensor, truth: Truth, weights: LossWeights, picture: Tensor) -> Tensor:
+    """DETR's loss, with each layer matched one to one by itself: (batch,)."""
+    each = []
+    for layer in layers:
+        matches = matching.hungarian(layer, valid, truth, nearby_only=False)
+        counted = valid & losses.judged(layer.xyxy, matches, truth)
+        each.append(losses.prediction_losses(layer, matches, truth, weights, picture) * counted)
+    return weights.detection * torch.stack(each).sum((0, 2))
 
 
 def signature_losses(
@@ -60,7 +73,7 @@ def signature_losses(
     truth = seen.truth.take(people.repeat(frames, 1))
     noise = roll(window.dice[:, :clips].flatten(0, 1), 10, people.shape[1], 4) - 0.5
     xyxy = refined(truth.xyxy, noise * noise.new_tensor([0.2, 0.1, 0.3, 0.15]))
-    total = 0
+    total = xyxy.new_zeros(clips)
     for context in (seen.features, None):
         signatures = model.describe(images.flatten(0, 1), seen.features.size, xyxy, context)
         pairs = signatures.unflatten(0, (frames, clips))[:: frames - 1].transpose(0, 1)

@@ -2,13 +2,15 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from fusiontrack_cli.data.text import open_text
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import Config, Count, ModelConfig, Positive, Share
+from fusiontrack_cli.model.presets import PRESETS
+from fusiontrack_cli.training.clips.difficulty import Sampling
 
 Side = Annotated[int, msgspec.Meta(ge=64, multiple_of=32)]
 Amount = Annotated[int, msgspec.Meta(ge=0)]
@@ -22,6 +24,12 @@ class Dataset(Config, frozen=True):
     """Keep the sequences whose names start with one of these."""
     fps: Positive | None = None
     """For sequences that don't say."""
+    half: Literal["first", "second"] | None = None
+    """Keep this half of each sequence's frames."""
+    sampling: Sampling = "balanced"
+    """How often each picture of a video or of stills is drawn."""
+    plain: bool = False
+    """Only the papers' augmentation: no mosaics, and nothing pasted in front of people."""
 
 
 class Clips(Config, frozen=True):
@@ -55,6 +63,8 @@ class Teaching(Config, frozen=True):
     """The share of frames that are padded with random fakes once the detections run out."""
     birth: Share = 0.2
     """Detections under this score start no tracklet, real or fake."""
+    matched_births: bool = False
+    """The paper's rule: the detection that Hungarian matching gives an untracked object is born, whatever its score."""
     own_claims: Share = 0.6
     """The share of frames in which the model's own claims stand, right or wrong."""
     drop: Share = 0.003
@@ -72,6 +82,8 @@ class Stage(Config, frozen=True):
     batches: Count
     learning_rate: Positive
     schedule: Literal["cosine", "constant"] = "cosine"
+    warm_up: Share = 0.04
+    """The share of the stage over which the learning rate rises."""
     minutes: Positive | None = None
     """If the batches would take longer, the schedule is shortened to fit."""
     frames: Count = 2
@@ -100,6 +112,8 @@ class Recipe(Config, frozen=True):
     seed: Amount = 0
     validation: tuple[str, ...] = ()
     """Under the data folder: the first that exists is scored after each stage, and never trained on."""
+    validation_half: Literal["first", "second"] | None = None
+    """Score only this half of each of its sequences."""
 
     def __post_init__(self) -> None:
         if len({stage.name for stage in self.stages}) < len(self.stages):
@@ -112,6 +126,8 @@ class Recipe(Config, frozen=True):
                     raise ValueError(f"stage {stage.name} needs two frames or more in every window")
             elif not stage.pixels.count and (stage.trains != "tracking" or not stage.boxes.count):
                 raise ValueError(f"stage {stage.name} has no clips to learn from: set `pixels.count`")
+            elif self.model.dab and (stage.boxes.count or stage.given):
+                raise ValueError(f"stage {stage.name}: the papers' models learn to track from pixel clips only")
             for clips, kinds in (
                 (stage.pixels, ("video", "stills", "scenes")),
                 (stage.boxes, ("box-tracks", "detections")),
@@ -133,6 +149,35 @@ def read_recipe(name_or_file: str | Path) -> Recipe:
         raise InputError(f"{path}: no such recipe. Give a .toml file, or one of: {', '.join(shipped)}.")
     with open_text(path) as file:
         try:
-            return msgspec.toml.decode(file.read(), type=Recipe)
+            return msgspec.convert(_written_out(msgspec.toml.decode(file.read())), Recipe)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+class _Shorthand(Config, frozen=True, forbid_unknown_fields=False):
+    preset: str = "default"
+    """The model that `[model]` changes."""
+    datasets_of: str | None = None
+    """A shipped recipe whose datasets this one has too."""
+    every_stage: dict[str, Any] = msgspec.field(default_factory=dict)
+    """What a stage has unless it says otherwise."""
+    stages: list[dict[str, Any]] = msgspec.field(default_factory=list)
+
+
+def _written_out(table: dict[str, Any]) -> dict[str, Any]:
+    short = msgspec.convert(table, _Shorthand)
+    if short.preset not in PRESETS:
+        raise msgspec.ValidationError(f"`preset` must be one of: {', '.join(PRESETS)}")
+    if short.datasets_of not in (None, *shipped_recipes()):
+        raise msgspec.ValidationError(f"`datasets_of` must be one of: {', '.join(shipped_recipes())}")
+    datasets = read_recipe(short.datasets_of).datasets if short.datasets_of else {}
+    own = {key: value for key, value in table.items() if key not in _Shorthand.__struct_fields__}
+    own["stages"] = [_overlaid(short.every_stage, stage) for stage in short.stages]
+    return _overlaid(msgspec.to_builtins({"model": PRESETS[short.preset], "datasets": datasets}), own)
+
+
+def _overlaid(base: Any, changes: Any) -> Any:
+    """Tables merge key by key, except that a `mix` is replaced whole."""
+    if not isinstance(base, dict) or not isinstance(changes, dict):
+        return changes
+    return base | {key: value if key == "mix" else _overlaid(base.get(key), value) for key, value in changes.items()}

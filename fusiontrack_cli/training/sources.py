@@ -1,7 +1,10 @@
 """Opening a recipe's datasets as sources of clips."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -41,19 +44,22 @@ def open_sources(recipe: Recipe, data: Path, unpacked: Path) -> Sources:
                 f"{data}: the recipe's dataset `{name}` is not there. It is looked for in: {', '.join(dataset.paths)}."
             )
         elif dataset.kind == "stills":
-            sources.pixels[name] = StillClips([still for path in paths for still in read_stills(path, classes)])
+            stills = [still for path in paths for still in read_stills(path, classes)]
+            sources.pixels[name] = StillClips(stills, dataset.sampling, dataset.plain)
         elif dataset.kind == "video":
             footage = [
-                part for sequence in _sequences(dataset, paths) for part in footage_of(sequence, classes, unpacked)
+                replace(part, span=span)
+                for sequence in _sequences(dataset, paths)
+                for part in footage_of(sequence, classes, unpacked)
+                if (span := _common(part.span, half_of(sequence, dataset.half)))
             ]
-            sources.pixels[name] = VideoClips(_some(footage, paths, f"labelled frames of {', '.join(classes)}"))
+            _some(footage, paths, f"labelled frames of {', '.join(classes)}")
+            sources.pixels[name] = VideoClips(footage, dataset.sampling, dataset.plain)
         elif dataset.kind == "box-tracks":
-            videos = [BoxVideo(s.targets, s.fps or 30) for s in _sequences(dataset, paths) if len(s.targets)]
+            videos = _box_videos(dataset, paths, lambda sequence: sequence.targets)
             sources.boxes[name] = LabelledPaths(_some(videos, paths, "labelled tracks"))
         else:
-            detected = DetectedPaths(
-                [BoxVideo(s.detections, s.fps or 30) for s in _sequences(dataset, paths) if s.detections]
-            )
+            detected = DetectedPaths(_box_videos(dataset, paths, lambda sequence: sequence.detections))
             _some(detected.videos, paths, "steady detections in det/det.txt")
             sources.boxes[name] = detected
     return sources
@@ -70,6 +76,31 @@ def footage_of(sequence: LabelledSequence, classes: list[str], unpacked: Path) -
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     fps = sequence.fps or store.fps
     return [Footage(store.picture, range(run[0], run[-1] + 1), fps, targets, truth.ignored) for run in runs if len(run)]
+
+
+def half_of(sequence: LabelledSequence, half: Literal["first", "second"] | None) -> range:
+    """The frames of one half of a sequence, or all. Of an odd number, the second half has the extra one."""
+    if half is None:
+        return range(sys.maxsize)
+    frames = sequence.scored_frames
+    return frames[: len(frames) // 2] if half == "first" else frames[len(frames) // 2 :]
+
+
+def _common(a: range, b: range) -> range:
+    return range(max(a.start, b.start), min(a.stop, b.stop))
+
+
+def _box_videos(
+    dataset: Dataset, paths: list[Path], boxes_of: Callable[[LabelledSequence], Boxes | None]
+) -> list[BoxVideo]:
+    videos = []
+    for sequence in _sequences(dataset, paths):
+        boxes = boxes_of(sequence)
+        if boxes and dataset.half:
+            boxes = boxes.within(half_of(sequence, dataset.half))
+        if boxes:
+            videos.append(BoxVideo(boxes, sequence.fps or 30))
+    return videos
 
 
 def _sequences(dataset: Dataset, paths: list[Path]) -> list[LabelledSequence]:

@@ -9,12 +9,14 @@ from fusiontrack_cli.training.criterion import Criterion
 from fusiontrack_cli.training.motion_loss import MotionCriterion
 from fusiontrack_cli.training.recipe import Stage
 
-WARM_UP, FINAL_RATE = 0.04, 1e-3
+FINAL_RATE = 1e-3
+NEVER_TRAINED = ("encoder.backbone.conv1.", "encoder.backbone.layer1.")
+"""As in DETR."""
 DETECTION_PARTS = ("encoder.", "proposals.", "signature.", ".anchor_embedding.", ".self_attention.", ".detection.")
 
 
 def begin_stage(model: FusionTrack, stage: Stage) -> None:
-    if stage.copy_detection:
+    if stage.copy_detection and model.config.decoder == "joint":
         for layer in model.decoder.layers:
             layer.get_submodule("tracking").load_state_dict(layer.get_submodule("detection").state_dict())
 
@@ -23,7 +25,8 @@ def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
     """Freeze the branch that the stage leaves alone, and give the rest."""
     for name, parameter in model.named_parameters():
         branch = "detection" if any(part in name for part in DETECTION_PARTS) else "tracking"
-        parameter.requires_grad_(stage.trains in (("motion",) if name.startswith("motion.") else (branch, "all")))
+        learns_in = ("motion",) if name.startswith("motion.") else (branch, "all")
+        parameter.requires_grad_(stage.trains in learns_in and not name.startswith(NEVER_TRAINED))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
@@ -34,4 +37,5 @@ def criterion_for(model: FusionTrack, stage: Stage) -> Criterion:
 def learning_rate(stage: Stage, progress: float) -> float:
     """A short warm-up, then level, or a cosine down to a thousandth (FusionTrack, section 4.1.2)."""
     cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-    return stage.learning_rate * min(1, 0.01 + progress / WARM_UP) * (cosine if stage.schedule == "cosine" else 1)
+    warmth = min(1, 0.01 + progress / stage.warm_up) if stage.warm_up else 1
+    return stage.learning_rate * warmth * (cosine if stage.schedule == "cosine" else 1)

@@ -16,6 +16,7 @@ from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.clips.clip import Truth
 from fusiontrack_cli.training.losses import prediction_losses
+from fusiontrack_cli.training.matching import hungarian
 from fusiontrack_cli.training.recipe import LossWeights, Teaching
 
 FAKE = -1
@@ -35,6 +36,11 @@ class Lesson:
         """(batch, tracks): each track's row of the truth, or -1 for a fake and for someone who has left."""
         present = take(self.truth.present, tracklets.keys.clamp(min=0))
         return torch.where(present & tracklets.alive & (tracklets.keys >= 0), tracklets.keys, -1)
+
+    def untracked(self, keys: Tensor, alive: Tensor) -> Truth:
+        """The truth without those who have a living tracklet. keys, alive: (batch, tracks)"""
+        tracked = taken(torch.where(alive, keys.clamp(min=-1), -1), self.truth.present.shape[1])
+        return self.truth.replace(present=self.truth.present & ~tracked)
 
     def slot_losses(
         self, tracklets: Tracklets, prediction: Prediction, weights: LossWeights, picture: Tensor | None
@@ -87,12 +93,16 @@ class Teacher(Manager):
         dropped = roll(self.lesson.dice, 1, verdict.kept.shape[1]) < self.teaching.drop
         return verdict.replace(kept=verdict.kept & ~dropped & (tracklets.keys >= FAKE))
 
-    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects) -> Births:
+    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects, newborn_only: bool = False) -> Births:
         """A detection of someone without a tracklet starts a real one. Any other that passes starts a fake."""
         births, owners = super().births(tracklets, verdict, objects), self.lesson.owners
-        tracked = taken(torch.where(verdict.kept, tracklets.keys.clamp(min=-1), -1), self.lesson.truth.present.shape[1])
-        new = (owners >= 0) & ~take(tracked, owners.clamp(min=0))
-        born = births.born
+        matching = newborn_only or self.teaching.matched_births
+        if matching:
+            truth = self.lesson.untracked(tracklets.keys, tracklets.alive) if newborn_only else self.lesson.truth
+            detected = Prediction(objects.scores.logit(1e-6)[..., None], objects.xyxy)
+            owners = hungarian(detected, objects.valid, truth, nearby_only=False)
+        new = (owners >= 0) & take(self.lesson.untracked(tracklets.keys, verdict.kept).present, owners.clamp(min=0))
+        born = births.born | new if matching else births.born
         if self.teaching.false_positives:
             born = born | self._rivals(tracklets, verdict, objects, objects.valid & (owners < 0))
         return Births(born, torch.where(new, owners, FAKE), births.shown)

@@ -6,6 +6,7 @@ from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.step import Step
 from fusiontrack_cli.training import losses
+from fusiontrack_cli.training.detection_loss import set_losses
 from fusiontrack_cli.training.recipe import LossWeights
 from fusiontrack_cli.training.teacher import Lesson
 
@@ -26,7 +27,12 @@ def tracking_losses(
         best = slots.gather(2, lesson.least_loss(tracklets, followed.predictions[-1])[..., None])[..., 0]
         each = each + BEST_SHARE * (best - each) * (lesson.matches(tracklets) >= 0)
     terms = {"tracking": weights.tracking * (each * tracklets.alive).sum(1)}
+    if followed.newborn is not None:
+        untracked = lesson.untracked(tracklets.keys, tracklets.alive)
+        layers, valid = followed.newborn_predictions, followed.newborn.valid
+        terms["newborn"] = set_losses(layers, valid, untracked, weights, observation.size)
     if followed.affinities and weights.identity:
         known = tracklets.keys, tracklets.alive, lesson.owners, observation.objects.valid
-        terms["identity"] = weights.identity * sum(losses.identity_loss(block, *known) for block in followed.affinities)
+        first, *later = (losses.identity_loss(block, *known) for block in followed.affinities)
+        terms["identity"] = weights.identity * sum(later, first)
     return terms

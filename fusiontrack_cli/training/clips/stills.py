@@ -12,6 +12,7 @@ from fusiontrack_cli.data.stills import Still
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, log_uniform
+from fusiontrack_cli.training.clips.difficulty import Sampling, difficulty, draw
 
 GRIDS = ((1, 1), (2, 1), (2, 1), (3, 1), (2, 2), (2, 2), (3, 2), (4, 2))
 """Tiles along the long side and the short one."""
@@ -19,18 +20,23 @@ IDS_PER_TILE = 1 << 20
 
 
 class StillClips:
-    def __init__(self, stills: Sequence[Still]) -> None:
-        self.stills = stills
-        # Pictures with more objects are drawn more often.
-        weights = np.sqrt([max(1, len(still.xyxy)) for still in stills])
+    def __init__(self, stills: Sequence[Still], sampling: Sampling = "balanced", plain: bool = False) -> None:
+        """plain: one picture to a clip, in place of a mosaic"""
+        self.stills, self.plain = stills, plain
+        if sampling == "difficulty":
+            weights = np.array([difficulty(still.xyxy) for still in stills])
+        else:
+            weights = np.sqrt([max(1, len(still.xyxy)) if sampling == "balanced" else 1 for still in stills])
         self._cumulative = np.cumsum(weights) / weights.sum()
 
     def clip(self, rng: np.random.Generator, shape: ClipShape) -> PixelClip:
         interval = shape.draw_interval(rng)
         times = (interval if shape.coherent else 3) * np.arange(shape.frames)
         tiles = []
-        for number, (left, top, right, bottom) in enumerate(_grid(rng, shape.size)):
-            still = self.stills[min(int(np.searchsorted(self._cumulative, rng.random())), len(self.stills) - 1)]
+        for number, (left, top, right, bottom) in enumerate(
+            [(0, 0, *shape.size)] if self.plain else _grid(rng, shape.size)
+        ):
+            still = self.stills[draw(rng, self._cumulative)]
             source, size = _open(still, number), (right - left, bottom - top)
             zoom = (np.array(size) / source.picture.size).max() * log_uniform(rng, 0.8, 1.5)
             tiles.append(_Tile(source, (left, top), size, draw_windows(rng, times, source, size, zoom, moving=True)))

@@ -10,6 +10,7 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.scenes import Scene
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed, occluded
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, draw_frames, log_uniform
+from fusiontrack_cli.training.clips.difficulty import Sampling, difficulty, draw
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,39 @@ class Footage:
     ignored: Boxes
 
 
-@dataclass(frozen=True)
 class VideoClips:
-    footage: Sequence[Footage]
+    def __init__(self, footage: Sequence[Footage], sampling: Sampling = "balanced", plain: bool = False) -> None:
+        """plain: nothing is pasted in front of the people"""
+        self.footage, self.sampling, self.plain = footage, sampling, plain
+        if sampling != "balanced":
+            self._keys = np.array([(index, number) for index, part in enumerate(footage) for number in part.span])
+            weights = np.ones(len(self._keys))
+            if sampling == "difficulty":
+                weights = np.array([difficulty(footage[index].targets.at(key).xyxy) for index, key in self._keys])
+            self._cumulative = np.cumsum(weights) / weights.sum()
+
+    def stretch(self, rng: np.random.Generator, shape: ClipShape) -> tuple[Footage, range]:
+        """The frames that a clip is cut from: a whole video's, or those around a key frame."""
+        if self.sampling == "balanced":
+            # The square root keeps one long video from drowning out the other scenes.
+            weights = np.sqrt([len(footage.span) / footage.fps for footage in self.footage])
+            footage = self.footage[rng.choice(len(weights), p=weights / weights.sum())]
+            return footage, footage.span
+        index, key = self._keys[draw(rng, self._cumulative)]
+        footage = self.footage[index]
+        length = 1 + (shape.frames - 1) * max(1, round(shape.interval[1] * footage.fps))
+        first = max(0, min(key - footage.span.start - length // 2, len(footage.span) - length))
+        return footage, footage.span[first : first + length]
 
     def clip(self, rng: np.random.Generator, shape: ClipShape) -> PixelClip:
-        # The square root keeps one long video from drowning out the other scenes.
-        weights = np.sqrt([len(footage.span) / footage.fps for footage in self.footage])
-        footage = self.footage[rng.choice(len(weights), p=weights / weights.sum())]
-        numbers, interval = draw_frames(rng, footage.span, footage.fps, shape)
+        footage, span = self.stretch(rng, shape)
+        numbers, interval = draw_frames(rng, span, footage.fps, shape)
 
         def view(frame: int) -> View:
             number = int(numbers[frame])
             return View(footage.picture(number), footage.targets.at(number), footage.ignored.at(number))
 
-        return _filmed(rng, view, shape, interval)
+        return _filmed(rng, view, shape, interval, self.plain)
 
 
 class SceneClips:
@@ -54,7 +73,9 @@ class SceneClips:
         return _filmed(rng, view, shape, interval)
 
 
-def _filmed(rng: np.random.Generator, view: Callable[[int], View], shape: ClipShape, interval: float) -> PixelClip:
+def _filmed(
+    rng: np.random.Generator, view: Callable[[int], View], shape: ClipShape, interval: float, plain: bool = False
+) -> PixelClip:
     """Film the source again, through a camera of our own."""
     times, middle = interval * np.arange(shape.frames), shape.frames // 2
     key = view(middle)
@@ -62,6 +83,5 @@ def _filmed(rng: np.random.Generator, view: Callable[[int], View], shape: ClipSh
     zoom = fitting * (log_uniform(rng, 0.9, 1.7) if rng.random() < 0.7 else log_uniform(rng, 1.7, 3.5))
     windows = draw_windows(rng, times, key, shape.size, zoom, moving=not shape.coherent or rng.random() < 0.4)
     views = (framed(key if i == middle else view(i), window, shape.size, True) for i, window in enumerate(windows))
-    return finished(
-        rng, occluded(rng, views, shape.size, times) if rng.random() < 0.4 else views, shape, interval, True
-    )
+    hidden = rng.random() < 0.4 and not plain
+    return finished(rng, occluded(rng, views, shape.size, times) if hidden else views, shape, interval, True)

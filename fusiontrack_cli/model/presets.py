@@ -1,0 +1,47 @@
+"""The models by name. `FusionTrack(PRESETS[name])` builds one with random weights."""
+
+from msgspec.structs import replace
+
+from fusiontrack_cli.model.config import GroupConfig, ModelConfig, PredictorConfig, TrackingConfig
+
+_DAB_DEFORMABLE_DETR = ModelConfig(
+    encoder="deformable",
+    dab=True,
+    dim=256,
+    ffn_dim=2048,
+    heads=8,
+    levels=4,
+    layers=6,
+    queries=300,
+    iou_aware=False,
+    pair_bias=False,
+    assignment=False,
+    signature_dim=0,
+    camera_motion=False,
+)
+# Every frame, at the area of 800×1333. A lost track lives for 30 frames of DanceTrack, as in MeMOTR.
+_PLAIN_TRACKING = TrackingConfig(size=1377, rate=None, top_rate=None, debut=0, patience=None, max_lost=1.5)
+
+PRESETS = {
+    "default": ModelConfig(),
+    # Our scores estimate IoU, so they run lower than the paper's.
+    "tgformer": ModelConfig(
+        group=GroupConfig(high=0.72, mid=0.55, low=0.25, update=0.25, memory_rate=0.25),
+        predictor=PredictorConfig(first_frame=2),
+    ),
+    "fusiontrack-paper": replace(
+        _DAB_DEFORMABLE_DETR,
+        tracking=replace(_PLAIN_TRACKING, birth=0.6, conf=0.4, nms_iou=0.3, duplicate_iou=0.9),
+    ),
+    # The detect queries leave tracked objects alone, so nothing is suppressed by overlap.
+    "tgformer-paper": replace(
+        _DAB_DEFORMABLE_DETR,
+        decoder="shared",
+        head_layers=3,
+        fuser=False,
+        propagation=False,
+        group=GroupConfig(),
+        predictor=PredictorConfig(),
+        tracking=replace(_PLAIN_TRACKING, birth=0.5, conf=0.5, nms_iou=1, duplicate_iou=1),
+    ),
+}
