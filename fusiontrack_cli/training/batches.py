@@ -3,13 +3,15 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.model.rows import Rows
 from fusiontrack_cli.training.clips.clip import BoxClip, ClipShape, PixelClip, Truth
@@ -26,6 +28,7 @@ class Batch:
     """The pixel clips, then the box clips. Frames lead, so that a window of them is a slice.
 
     truth:      (frames, clips, rows, ...)
+    objects:    (frames, 2), how many there are in the pixel clips and in all clips; of the whole batch, in a part
     dice:       (frames, clips, DICE) uniform numbers, for every chance that training takes
     interval:   (clips,) seconds
     size:       (clips, 2)
@@ -33,9 +36,11 @@ class Batch:
     whole_body: (pixel clips,)
     detections: (frames, box clips, objects, ...)
     camera:     (frames, box clips, 4)
+    given:      how many pixel clips, the last ones, hand their detections over as if they were another detector's
     """
 
     truth: Truth
+    objects: Tensor
     dice: Tensor
     interval: Tensor
     size: Tensor
@@ -43,13 +48,16 @@ class Batch:
     whole_body: Tensor
     detections: Detections | None
     camera: Tensor | None
+    given: int
 
     @staticmethod
-    def of(pixel_clips: Sequence[PixelClip], box_clips: Sequence[BoxClip], dice: Tensor) -> "Batch":
+    def of(pixel_clips: Sequence[PixelClip], box_clips: Sequence[BoxClip], dice: Tensor, given: int = 0) -> "Batch":
         clips: list[PixelClip | BoxClip] = [*pixel_clips, *box_clips]
         sizes = [clip.images.shape[2:0:-1] for clip in pixel_clips] + [clip.size for clip in box_clips]
+        truth = _stacked([clip.truth for clip in clips])
         return Batch(
-            truth=_stacked([clip.truth for clip in clips]),
+            truth=truth,
+            objects=torch.stack([truth.present[:, :count].sum((1, 2)) for count in (len(pixel_clips), len(clips))], 1),
             dice=dice,
             interval=torch.tensor([clip.interval for clip in clips], dtype=torch.float32),
             size=torch.tensor(sizes, dtype=torch.float32),
@@ -57,26 +65,35 @@ class Batch:
             whole_body=torch.tensor([clip.whole_body for clip in pixel_clips], dtype=torch.bool),
             detections=_stacked([clip.detections for clip in box_clips]) if box_clips else None,
             camera=torch.stack([clip.camera for clip in box_clips], 1) if box_clips else None,
+            given=given,
         )
 
     def __len__(self) -> int:
         """The number of frames."""
         return len(self.dice)
 
-    def window(self, frames: slice, device: torch.device) -> "Batch":
+    def window(self, frames: slice, device: torch.device) -> Self:
         """Some of the frames, on the device."""
 
-        def moved(name: str, value: Tensor) -> Tensor:
-            return (value if name in ("interval", "size", "whole_body") else value[frames]).to(
-                device, non_blocking=True
-            )
+        def cut(tensor: Tensor) -> Tensor:
+            return tensor[frames].to(device, non_blocking=True)
 
-        fields = {
-            name: value.map(lambda tensor: moved("", tensor)) if isinstance(value, Rows) else moved(name, value)
-            for name, value in vars(self).items()
-            if value is not None
-        }
-        return replace(self, **fields)  # type: ignore[arg-type]
+        fields: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if name in ("interval", "size", "whole_body"):
+                fields[name] = value.to(device, non_blocking=True)
+            elif isinstance(value, Tensor | Rows):
+                fields[name] = value.map(cut) if isinstance(value, Rows) else cut(value)
+        return replace(self, **fields)
+
+    def encoded(self, model: FusionTrack) -> FeaturePyramid:
+        """The encoder's output, as a batch of frames × pixel clips."""
+        assert self.images is not None, "box clips have nothing to encode"
+        return model.encoder(self.images.flatten(0, 1), self.picture_sizes())
+
+    def picture_sizes(self) -> Tensor:
+        """(frames × pixel clips, 2)"""
+        return self.size[: len(self.whole_body)].repeat(len(self), 1)
 
 
 def _stacked(clips: Sequence[R]) -> R:
@@ -88,32 +105,48 @@ def _stacked(clips: Sequence[R]) -> R:
 
 
 @dataclass(frozen=True)
-class Batches(Dataset[Batch]):
-    """One stage's batches, by number."""
+class Batches(Dataset[list[Batch]]):
+    """One stage's batches by number, each as the parts that this process takes.
+
+    parts: which clips are in each, by their slots in the whole batch
+    """
 
     stage: Stage
     sources: Sources
     seed: int
     signature_dim: int
+    parts: Sequence[range]
 
-    def __getitem__(self, number: int) -> Batch:
-        stage, key = self.stage, [self.seed, zlib.crc32(self.stage.name.encode()), number]
-        size = stage.sizes[np.random.default_rng(key).integers(len(stage.sizes))]
-        rngs = [np.random.default_rng([*key, 1 + clip]) for clip in range(stage.pixels.count + stage.boxes.count)]
+    def __getitem__(self, number: int) -> list[Batch]:
+        return [self.part(number, slots) for slots in self.parts]
 
-        def shape(clips: Clips) -> ClipShape:
-            return ClipShape(stage.frames, clips.interval, size, coherent=stage.trains != "detection")
+    def part(self, number: int, slots: range) -> Batch:
+        filmed = self.stage.pixels.count
+        rngs = {slot: self.rng(number, 1 + slot) for slot in slots}
+        pixel_clips = [self.pixel_clip(rng, number, slot) for slot, rng in rngs.items() if slot < filmed]
+        box_clips = [self.box_clip(rng, number) for slot, rng in rngs.items() if slot >= filmed]
+        dice = np.stack([rng.random((self.stage.frames, DICE), np.float32) for rng in rngs.values()], 1)
+        given = sum(filmed - round(self.stage.given * filmed) <= slot < filmed for slot in slots)
+        return self.collate(pixel_clips, box_clips, torch.from_numpy(dice), given)
 
-        pixel_clips = [
-            self.sources.pixels[_draw(rng, stage.pixels)].clip(rng, shape(stage.pixels))
-            for rng in rngs[: stage.pixels.count]
-        ]
-        box_clips = [
-            imitate(rng, self.sources.boxes[_draw(rng, stage.boxes)].paths(rng, shape(stage.boxes)), self.signature_dim)
-            for rng in rngs[stage.pixels.count :]
-        ]
-        dice = np.stack([rng.random((stage.frames, DICE), np.float32) for rng in rngs], 1)
-        return Batch.of(pixel_clips, box_clips, torch.from_numpy(dice))
+    def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], dice: Tensor, given: int) -> Batch:
+        return Batch.of(pixel_clips, box_clips, dice, given)
+
+    def pixel_clip(self, rng: np.random.Generator, number: int, slot: int) -> PixelClip:
+        clips = self.stage.pixels
+        return self.sources.pixels[_draw(rng, clips)].clip(rng, self._shape(clips, number))
+
+    def box_clip(self, rng: np.random.Generator, number: int) -> BoxClip:
+        clips = self.stage.boxes
+        paths = self.sources.boxes[_draw(rng, clips)].paths(rng, self._shape(clips, number))
+        return imitate(rng, paths, self.signature_dim)
+
+    def rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(self.stage.name.encode()), *key])
+
+    def _shape(self, clips: Clips, number: int) -> ClipShape:
+        size = self.stage.sizes[self.rng(number).integers(len(self.stage.sizes))]
+        return ClipShape(self.stage.frames, clips.interval, size, coherent=self.stage.trains != "detection")
 
 
 def _draw(rng: np.random.Generator, clips: Clips) -> str:

@@ -7,24 +7,27 @@ from torch import Tensor
 
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.rows import choose, take
+from fusiontrack_cli.model.rows import choose, pack, take
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.recipe import Teaching
+from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.teacher import FAKE, Lesson
 
 RANDOM = FAKE - 1
 """The key of a made-up tracklet, which lives for one frame."""
 
 
-def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching: Teaching) -> Tracklets:
-    """Give each clip N_t = k_denoise × (the most real tracks in any clip) rows.
+def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching: Teaching, scale: Scale) -> Tracklets:
+    """Give each clip N_t = k_denoise × (the most real tracks in any clip, of any process) rows.
 
     The fakes that began from unmatched detections come first; those that don't fit are removed at random. Rows that
     are still empty get a random appearance and box.
     """
+    if scale.parts > 1:  # the frame step sorts rows only if one is empty, which is the rule in a whole batch
+        tracklets = tracklets.take(pack(tracklets.alive, tracklets.alive.shape[1], -tracklets.lost))
     real = tracklets.alive & (tracklets.keys >= 0)
-    count = math.ceil(max(1, int(real.sum(1).max())) * teaching.denoise)
+    count = math.ceil(max(1, int(scale.crew.largest(real.sum(1).max()))) * teaching.denoise)
     if count > real.shape[1]:
         tracklets = tracklets.padded(count)
     rank = tracklets.alive * (
@@ -33,9 +36,7 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
     tracklets = tracklets.take(rank.argsort(dim=1, descending=True, stable=True)[:, :count])
 
     empty = (
-        ~tracklets.alive
-        & (roll(lesson.dice, 3, 1) < teaching.random_fakes)
-        & lesson.truth.present[:, :].any(1, keepdim=True)
+        ~tracklets.alive & (roll(lesson.dice, 3, 1) < teaching.random_fakes) & lesson.truth.present.any(1, keepdim=True)
     )
     fakes = _random_fakes(model, tracklets, lesson)
     return fakes.map(lambda fake, kept: choose(empty, fake, kept), tracklets)

@@ -4,36 +4,41 @@ import json
 import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from fusiontrack_cli.model.checkpoint import save_model
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.training.batches import Batch, Batches
-from fusiontrack_cli.training.criterion import Carried, Criterion
+from fusiontrack_cli.training.batches import Batches
+from fusiontrack_cli.training.crew import Crew
 from fusiontrack_cli.training.recipe import Recipe, Stage
+from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.sources import Sources
-from fusiontrack_cli.training.stages import begin_stage, criterion_for, learning_rate, trainable
+from fusiontrack_cli.training.stages import begin_stage
 from fusiontrack_cli.training.state import Position, State, load_state, save_state
+from fusiontrack_cli.training.update import Moments, Updater
 
 STATE, LOG, WEIGHTS = "state.safetensors", "log.jsonl", "model.safetensors"
 SAVE_SECONDS, LOG_SECONDS = 60, 10
+MOST_WORKERS = 14
 
 Record = dict[str, Any]
 
 
 @dataclass
 class Trainer:
-    """Trains `model` in `folder`, and goes on from the state that it finds there.
+    """Trains `model` in `folder`, and goes on from the state that it finds there. Only the first process writes.
 
     validate: gives the model's HOTA, after each stage
+    workers:  processes that prepare clips; by default none on a CPU, where the model needs every core
+    progress: is told after each batch what share of its stage is done
+    origin:   the weights that `model` was initialised from, to be noted in the state
+    batches:  makes a stage's batches
     """
 
     recipe: Recipe
@@ -43,100 +48,99 @@ class Trainer:
     device: torch.device
     validate: Callable[[FusionTrack], float] | None = None
     workers: int | None = None
+    scale: Scale = field(default_factory=Scale)
+    progress: Callable[[Stage, float], None] | None = None
+    origin: str = ""
+    batches: Callable[..., Batches] = Batches
 
     def run(self) -> Iterator[Record]:
         """Train to the end, and yield what is logged."""
+        crew = self.scale.crew
+        for stage in self.recipe.stages:
+            self._scale_of(stage).slots(stage)  # refuses a batch that is too small now, and not hours from now
+        state = crew.from_first(self._open)
+        self.model.to(self.device)
+        for index in range(state.position.stage, len(self.recipe.stages)):
+            crew.copy_weights(self.model)
+            scale = self._scale_of(self.recipe.stages[index])
+            if crew.is_first or scale.crew is crew:
+                start = state if index == state.position.stage else State(Position(index), {}, {})
+                yield from self._stage(start, scale)
+        crew.copy_weights(self.model)
+        crew.from_first(lambda: save_model(self.model, self.folder / WEIGHTS))
+
+    def _open(self) -> State:
+        """Where to go on from. The weights go into the model, and the log loses what came after them."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        state = State(Position(), self.model.state_dict(), {})
+        state = State(Position(), {}, {})
         if (self.folder / STATE).exists():
             state = load_state(self.folder / STATE, self.recipe)
             self.model.load_state_dict(state.model)
-        self.model.to(self.device)
-        for index in range(state.position.stage, len(self.recipe.stages)):
-            start = state if index == state.position.stage else State(Position(index), {}, {})
-            for record in self._stage(start):
-                with (self.folder / LOG).open("a") as log:
-                    print(json.dumps(record), file=log)
-                yield record
-        save_model(self.model, self.folder / WEIGHTS)
+        else:
+            save_state(self.folder / STATE, self.recipe, State(Position(), self.model.state_dict(), {}, 0, self.origin))
+        with (self.folder / LOG).open("ab") as log:
+            log.truncate(min(state.logged, log.tell()))
+        return replace(state, model={})
 
-    def _stage(self, start: State) -> Iterator[Record]:
-        index, stage = start.position.stage, self.recipe.stages[start.position.stage]
-        if start.position.batch == 0:
+    def _scale_of(self, stage: Stage) -> Scale:
+        """The position predictor is too small to be worth sharing, so the first process trains it alone."""
+        return replace(self.scale, crew=Crew(), accumulate=1) if stage.trains == "motion" else self.scale
+
+    def _stage(self, start: State, scale: Scale) -> Iterator[Record]:
+        position, stage = start.position, self.recipe.stages[start.position.stage]
+        if position.batch == 0:
             begin_stage(self.model, stage)
-        optimizer = self._optimizer(stage, start)
-        criterion = criterion_for(self.model.train(), stage)
+        updater = Updater(self.model, stage, scale, self.device, start.optimizer)
+        begun, budget = time.monotonic() - position.seconds, 60 * (stage.minutes or math.inf)
 
-        saved = logged = time.monotonic()
-        begun, budget = saved - start.position.seconds, 60 * (stage.minutes or math.inf)
-        terms: dict[str, list[Tensor]] = defaultdict(list)
-        for number, batch in enumerate(self._loader(stage, start.position.batch), start.position.batch):
-            spent = (time.monotonic() - begun) / budget
-            for name, loss in self._train_on(batch, number, spent, criterion, optimizer):
-                terms[name].append(loss)
-            now = time.monotonic()
-            last = number + 1 == stage.batches or now - begun >= budget
-            if now - logged > LOG_SECONDS or last:
-                means = {name: round(float(torch.stack(values).mean()), 5) for name, values in terms.items()}
-                yield {"stage": stage.name, "batch": number + 1, "seconds": round(now - begun, 1), "losses": means}
-                terms.clear()
+        def seconds() -> float:
+            """All processes go by one clock, so that they log, save and stop together."""
+            return max(scale.crew.gathered(time.monotonic() - begun))
+
+        saved = logged = position.seconds
+        for number, parts in enumerate(self._loader(stage, position.batch, scale), position.batch):
+            torch.manual_seed(hash((self.recipe.seed, position.stage, number, scale.crew.rank)))
+            updater.learn(parts, number, seconds() / budget)
+            now = seconds()
+            done = max((number + 1) / stage.batches, now / budget)
+            if self.progress is not None:
+                self.progress(stage, min(1, done))
+            if now - logged > LOG_SECONDS or done >= 1:
+                yield self._log({"stage": stage.name, "batch": number + 1, "seconds": round(now, 1)} | updater.report())
                 logged = now
-            if last:
+            if done >= 1:
                 break
             if now - saved > SAVE_SECONDS:
-                self._save(Position(index, number + 1, now - begun), optimizer.state_dict()["state"])
+                self._save(Position(position.stage, number + 1, now), updater.moments)
                 saved = now
 
-        save_model(self.model.eval(), self.folder / f"after-{stage.name}.safetensors")
-        self._save(Position(index + 1), {})
-        if self.validate is not None and any(done.trains != "detection" for done in self.recipe.stages[: index + 1]):
-            yield {"stage": stage.name, "val_HOTA": round(self.validate(self.model), 3)}
+        self.model.eval()
+        if scale.crew.is_first:
+            save_model(self.model, self.folder / f"after-{stage.name}.safetensors")
+        can_track = any(past.trains in ("tracking", "all") for past in self.recipe.stages[: position.stage + 1])
+        if (validate := self.validate) is not None and can_track:
+            self._save(Position(position.stage, stage.batches), {})
+            hota = scale.crew.from_first(lambda: validate(self.model))
+            yield self._log({"stage": stage.name, "val_HOTA": round(hota, 3)})
+        self._save(Position(position.stage + 1), {})
 
-    def _train_on(
-        self, batch: Batch, number: int, spent: float, criterion: Criterion, optimizer: torch.optim.Optimizer
-    ) -> Iterator[tuple[str, Tensor]]:
-        stage, carried = criterion.stage, Carried()
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        for first in range(0, len(batch), stage.window):
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(stage, min(1, max(spent, (number + first / len(batch)) / stage.batches)))
-            with torch.autocast(
-                self.device.type, torch.bfloat16, enabled=self.device.type == "cuda" and stage.trains != "tracking"
-            ):
-                terms, carried = criterion(batch.window(slice(first, first + stage.window), self.device), carried)
-            optimizer.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()
-            if nn.utils.clip_grad_norm_(parameters, stage.max_gradient).isfinite():
-                optimizer.step()
-            yield from ((name, loss.detach()) for name, loss in terms.items())
+    def _loader(self, stage: Stage, first: int, scale: Scale) -> DataLoader[Any]:
+        workers = self.workers
+        if workers is None:
+            cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            workers = 0 if self.device.type == "cpu" else max(0, min(MOST_WORKERS, cores - 1))
+        signature_dim = self.model.config.signature_dim
+        batches = self.batches(stage, self.sources, self.recipe.seed, signature_dim, scale.slots(stage))
+        numbers = range(first, stage.batches)
+        return DataLoader(batches, None, sampler=numbers, num_workers=workers, prefetch_factor=1 if workers else None)
 
-    def _optimizer(self, stage: Stage, start: State) -> torch.optim.Optimizer:
-        parameters = trainable(self.model, stage)
-        groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": stage.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": start.optimizer})
-        return optimizer
+    def _log(self, record: Record) -> Record:
+        if self.scale.crew.is_first:
+            with (self.folder / LOG).open("a") as log:
+                print(json.dumps(record), file=log)
+        return record
 
-    def _loader(self, stage: Stage, first: int) -> DataLoader[Batch]:
-        """On a CPU the model needs every core, so only a GPU gets worker processes."""
-        workers = (
-            self.workers
-            if self.workers is not None
-            else 0
-            if self.device.type == "cpu"
-            else min(14, (os.cpu_count() or 2) - 1)
-        )
-        batches = Batches(stage, self.sources, self.recipe.seed, self.model.config.signature_dim)
-        return DataLoader(
-            batches,
-            None,
-            sampler=range(first, stage.batches),
-            num_workers=workers,
-            prefetch_factor=1 if workers else None,
-        )
-
-    def _save(self, position: Position, optimizer: dict[int, dict[str, Tensor]]) -> None:
-        save_state(self.folder / STATE, self.recipe, State(position, self.model.state_dict(), optimizer))
+    def _save(self, position: Position, moments: Moments) -> None:
+        if self.scale.crew.is_first:
+            state = State(position, self.model.state_dict(), moments, (self.folder / LOG).stat().st_size, self.origin)
+            save_state(self.folder / STATE, self.recipe, state)

@@ -24,24 +24,33 @@ class Position(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
-class _Header(msgspec.Struct):
+class _Version(msgspec.Struct):
     format: int
+
+
+class _Header(_Version):
     recipe: Recipe
     position: Position
+    logged: int = 0
+    origin: str = ""
 
 
 @dataclass(frozen=True)
 class State:
+    """logged: the bytes of the log up to here;  origin: the weights that the run was initialised from, if any"""
+
     position: Position
     model: dict[str, Tensor]
     optimizer: dict[int, dict[str, Tensor]]
+    logged: int = 0
+    origin: str = ""
 
 
 def save_state(path: Path, recipe: Recipe, state: State) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in state.model.items()}
     for index, moments in state.optimizer.items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
-    header = msgspec.json.encode(_Header(FORMAT, recipe, state.position)).decode()
+    header = msgspec.json.encode(_Header(FORMAT, recipe, state.position, state.logged, state.origin)).decode()
     write_whole(
         path, safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}, {"training": header})
     )
@@ -50,15 +59,16 @@ def save_state(path: Path, recipe: Recipe, state: State) -> None:
 def load_state(path: Path, recipe: Recipe) -> State:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = msgspec.json.decode((file.metadata() or {}).get("training", ""), type=_Header)
+            text = (file.metadata() or {}).get("training", "")
+        if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
+            raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to resume.")
+        header = msgspec.json.decode(text, type=_Header)
         tensors: dict[str, torch.Tensor] = safetensors.torch.load_file(path)
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: this is no state that training can resume from ({error}).") from None
-    if header.format > FORMAT:
-        raise InputError(f"{path}: a newer FusionTrack wrote it (format {header.format}). Upgrade to resume.")
     if header.recipe != recipe:
         raise InputError(f"{path.parent}: it holds a run of another recipe. Give a new folder with -o.")
-    state = State(header.position, {}, {})
+    state = State(header.position, {}, {}, header.logged, header.origin)
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
         if part == "model":

@@ -1,0 +1,84 @@
+"""A window's frames as the tracker would observe them: by our detector, as another's boxes, or by an imitated one."""
+
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.queries import Objects, Observation
+from fusiontrack_cli.tracking.camera import Glance, at_rest, camera_motion
+from fusiontrack_cli.training.batches import Batch
+from fusiontrack_cli.training.detection_loss import Seen
+
+
+def observations(
+    model: FusionTrack, window: Batch, seen: Seen | None, glance: Glance | None
+) -> tuple[list[Observation], Glance | None]:
+    """One observation for each frame, of all the clips.
+
+    glance:  at each pixel clip's frame before the window
+    returns: the observations, and the glance at the last frame
+    """
+    frames, clips = window.dice.shape[:2]
+    filmed = len(window.whole_body)
+    own = filmed - window.given
+    parts: list[Objects] = []  # each (frames × some clips, ...)
+    cameras: list[Tensor] = []  # each (frames, some clips, 4)
+    if seen is not None and window.images is not None:
+        parts += _from_pixels(model, window.images, seen, own)
+        if model.config.camera_motion:
+            camera, glance = _camera(window.images, seen, glance)
+            cameras.append(camera)
+    if window.detections is not None and window.camera is not None:
+        parts.append(model.decoder.adopt(window.detections.map(lambda tensor: tensor.flatten(0, 1))))
+        cameras.append(window.camera)
+    if model.config.camera_motion:
+        camera = torch.cat(cameras, 1)
+    else:
+        camera = at_rest(clips, window.size.device).expand(frames, clips, 4)
+
+    no_cut = torch.zeros_like(window.interval, dtype=torch.bool)
+    result = []
+    for frame, objects in enumerate(_by_frame(parts, frames)):
+        features = seen.features[frame * filmed : frame * filmed + own] if seen is not None and own else None
+        result.append(Observation(objects, features, window.size, window.interval, camera[frame], no_cut))
+    return result, glance
+
+
+def _from_pixels(model: FusionTrack, images: Tensor, seen: Seen, own: int) -> list[Objects]:
+    """The first `own` clips keep their queries. The others' boxes are adopted, and described without the encoder."""
+
+    def of_clips(tensor: Tensor, clips: slice) -> Tensor:
+        return tensor.unflatten(0, images.shape[:2])[:, clips].flatten(0, 1)
+
+    pictures, size, objects = images.flatten(0, 1), seen.features.size, seen.detected.objects
+    parts, rest = [], slice(own, None)
+    if own:
+        with torch.no_grad():
+            objects = objects.replace(signatures=model.describe(pictures, size, objects.xyxy, seen.features))
+        parts.append(objects.map(lambda tensor: of_clips(tensor, slice(own))))
+    if own < images.shape[1]:
+        given = objects.map(lambda tensor: of_clips(tensor, rest))
+        with torch.no_grad():
+            signatures = model.describe(of_clips(pictures, rest), of_clips(size, rest), given.xyxy, None)
+        parts.append(model.decoder.adopt(given.replace(signatures=signatures)))
+    return parts
+
+
+@torch.no_grad()
+def _camera(images: Tensor, seen: Seen, before: Glance | None) -> tuple[Tensor, Glance]:
+    """The motion (frames, clips, 4) up to each frame, and the glance at the last."""
+    clips, size = images.shape[1], seen.features.size
+    with torch.autocast(size.device.type, enabled=False):
+        now = Glance.of(images.flatten(0, 1), size, seen.detected.objects)
+        before = before or now.map(lambda tensor: tensor[:clips])
+        camera, _ = camera_motion(before.map(lambda first, rest: torch.cat([first, rest[:-clips]]), now), now, size)
+    return camera.unflatten(0, images.shape[:2]), now.map(lambda tensor: tensor[-clips:])
+
+
+def _by_frame(parts: list[Objects], frames: int) -> list[Objects]:
+    """Join the parts' clips, and split their frames."""
+    rows = max(part.valid.shape[1] for part in parts)
+    first, *rest = (part.padded(rows).map(lambda tensor: tensor.unflatten(0, (frames, -1))) for part in parts)
+    joined = first.map(lambda *tensors: torch.cat(tensors, 1), *rest)
+    columns = {name: tensor.unbind() for name, tensor in vars(joined).items()}
+    return [Objects(**{name: column[frame] for name, column in columns.items()}) for frame in range(frames)]

@@ -1,0 +1,76 @@
+"""Training by a recipe in a folder: begin a run, or go on with the one that is there."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.checkpoint import load_model
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.training.folder import LOCK, claimed, remove
+from fusiontrack_cli.training.loop import STATE, WEIGHTS, Trainer
+from fusiontrack_cli.training.monitor import monitored
+from fusiontrack_cli.training.recipe import Recipe
+from fusiontrack_cli.training.scale import Scale
+from fusiontrack_cli.training.sources import open_sources
+from fusiontrack_cli.training.state import load_state
+from fusiontrack_cli.training.validation import online_hota, validation_videos
+
+FRAMES, EVENTS = "unpacked-frames", "tensorboard"
+
+
+def run_recipe(
+    recipe: Recipe, data: Path, folder: Path, init: str | None, device: torch.device, scale: Scale, workers: int | None
+) -> None:
+    """init: weights for a new run to start from. Its optimiser and schedule start afresh."""
+    crew = scale.crew
+    torch.manual_seed(recipe.seed)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    model = FusionTrack(recipe.model)
+    with claimed(folder, crew):
+        origin, opening = crew.from_first(lambda: _begin(model, recipe, folder, init))
+        videos = validation_videos(recipe, data)
+        if crew.is_first:
+            print(opening if videos else f"{opening}\nThere are no validation videos, so no HOTA will be shown.")
+        sources = open_sources(recipe, data, folder / FRAMES)
+        validate = partial(online_hota, sequences=videos) if videos else None
+        with monitored(folder / EVENTS, crew.is_first) as monitor:
+            trainer = Trainer(
+                recipe, model, sources, folder, device, validate, workers, scale, monitor.progress, origin
+            )
+            for record in trainer.run():
+                monitor.record(record, recipe.stages)
+            remove(folder / FRAMES)
+            monitor.say(f"Weights: {folder / WEIGHTS}")
+
+
+def _begin(model: FusionTrack, recipe: Recipe, folder: Path, init: str | None) -> tuple[str, str]:
+    """Check the folder, and initialise the model if the run is new. Returns the run's origin, and what to say."""
+    origin = "" if init is None else str(Path(init).resolve()) if Path(init).exists() else init
+    if (folder / WEIGHTS).exists():
+        raise InputError(
+            f"{folder}: it holds a finished run. To train again, give a new folder with -o, "
+            f"and to start from these weights, add --init {folder / WEIGHTS}."
+        )
+    if (folder / STATE).exists():
+        state = load_state(folder / STATE, recipe)
+        if origin not in ("", state.origin):
+            raise InputError(
+                f"{folder}: it holds an unfinished run that began from {state.origin or 'random weights'}. "
+                f"Leave out --init to resume it, or give a new folder with -o to start from {init}."
+            )
+        stage = recipe.stages[min(state.position.stage, len(recipe.stages) - 1)]
+        return state.origin, f"Resuming {folder} in stage {stage.name}, after batch {state.position.batch}."
+    if {path.name for path in folder.iterdir()} - {LOCK, FRAMES, EVENTS, f".{STATE}.partial"}:
+        raise InputError(f"{folder}: it holds other files, and no run to resume. Give a new folder with -o.")
+    if init is None:
+        return origin, f"Starting a new run in {folder}."
+    if Path(init).name == STATE:
+        raise InputError(
+            f"{init}: this is a run's resume state. To resume, leave out --init and give its folder as -o."
+        )
+    own = model.state_dict()
+    fitting = {k: v for k, v in load_model(init).state_dict().items() if k in own and own[k].shape == v.shape}
+    model.load_state_dict(fitting, strict=False)
+    return origin, f"Starting a new run in {folder} from {init}."

@@ -1,0 +1,43 @@
+"""How the work of a batch is spread over processes and memory. None of it changes the batch."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.training.crew import Crew
+from fusiontrack_cli.training.recipe import Stage
+
+
+@dataclass(frozen=True)
+class Scale:
+    """accumulate:    each process takes its clips in this many parts, and adds up their gradients
+    checkpointing: keep no activations within a frame, and compute them again for the backward pass
+    precision:     "bf16", "fp32", or "auto": bfloat16 where a GPU has it, in the stages that train detection
+    """
+
+    crew: Crew = field(default_factory=Crew)
+    accumulate: int = 1
+    checkpointing: bool = False
+    precision: str = "auto"
+
+    @property
+    def parts(self) -> int:
+        """Of a batch, over all processes."""
+        return self.crew.size * self.accumulate
+
+    def slots(self, stage: Stage) -> list[range]:
+        """The clips of each part that this process takes. They are dealt in turn, so the parts weigh alike."""
+        clips = stage.pixels.count + (stage.boxes.count if stage.trains != "detection" else 0)
+        if clips < self.parts:
+            raise InputError(
+                f"A batch of stage {stage.name} has {clips} clips, too few for {self.parts} parts "
+                "(processes × --accumulate). Use fewer parts, or a larger batch."
+            )
+        return [range(part, clips, self.parts) for part in range(self.crew.rank, self.parts, self.crew.size)]
+
+    def is_mixed(self, stage: Stage, device: torch.device) -> bool:
+        """The track branch alone is bound by kernel launches, and casts would add to them."""
+        if self.precision != "auto":
+            return self.precision == "bf16"
+        return device.type == "cuda" and stage.trains in ("detection", "all") and torch.cuda.is_bf16_supported(False)

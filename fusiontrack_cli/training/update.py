@@ -1,0 +1,72 @@
+"""Learning from one batch: an update of the weights for each window of its frames."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.training.batches import Batch
+from fusiontrack_cli.training.criterion import Carried
+from fusiontrack_cli.training.recipe import Stage
+from fusiontrack_cli.training.scale import Scale
+from fusiontrack_cli.training.stages import criterion_for, learning_rate, trainable
+
+Moments = dict[int, dict[str, Tensor]]
+
+
+class Updater:
+    """One stage's optimiser. moments: its state, to resume from"""
+
+    def __init__(self, model: FusionTrack, stage: Stage, scale: Scale, device: torch.device, moments: Moments) -> None:
+        self.stage, self.crew, self.device, self.mixed = stage, scale.crew, device, scale.is_mixed(stage, device)
+        self.criterion = criterion_for(model.train(), stage)
+        self.criterion.scale = scale
+        parameters = trainable(model, stage)
+        matrices, vectors = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
+        groups = [{"params": matrices, "weight_decay": stage.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+        self.parameters = matrices + vectors
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self._terms: dict[str, list[Tensor]] = defaultdict(list)
+        self._windows = self._skipped = 0
+
+    @property
+    def moments(self) -> Moments:
+        return self.optimizer.state_dict()["state"]
+
+    def learn(self, parts: list[Batch], number: int, spent: float) -> None:
+        """parts: this process's, of batch `number`;  spent: the share of the stage's minutes that is gone"""
+        stage, frames = self.stage, len(parts[0])
+        objects = self.crew.total(torch.stack([part.objects for part in parts]).sum(0))
+        parts, carried = [replace(part, objects=objects) for part in parts], [Carried() for _ in parts]
+        for first in range(0, frames, stage.window):
+            rate = learning_rate(stage, min(1, max(spent, (number + first / frames) / stage.batches)))
+            for group in self.optimizer.param_groups:
+                group["lr"] = rate
+            self.optimizer.zero_grad()
+            for index, part in enumerate(parts):
+                window = part.window(slice(first, first + stage.window), self.device)
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
+                    terms, carried[index] = self.criterion(window, carried[index])
+                torch.stack(list(terms.values())).sum().backward()
+                for name, loss in terms.items():
+                    self._terms[name].append(loss.detach())
+            self.crew.add_gradients(self.parameters)
+            self._windows += 1
+            if nn.utils.clip_grad_norm_(self.parameters, stage.max_gradient).isfinite():
+                self.optimizer.step()
+            else:
+                self._skipped += 1
+
+    def report(self) -> dict[str, object]:
+        """The mean losses since the last report, and how many updates were left out for not being finite."""
+        totals: Counter[str] = Counter()
+        for sums in self.crew.gathered({name: float(torch.stack(each).sum()) for name, each in self._terms.items()}):
+            totals.update(sums)
+        losses = {name: round(total / self._windows, 5) for name, total in totals.items()}
+        report = {"losses": losses, "learning_rate": self.optimizer.param_groups[0]["lr"]}
+        skipped, self._windows, self._skipped = self._skipped, 0, 0
+        self._terms.clear()
+        return report | ({"skipped": skipped} if skipped else {})
