@@ -4,13 +4,20 @@ import sys
 
 import typer
 
+from fusiontrack_cli.commands.eval import evaluate
+from fusiontrack_cli.commands.finetune import finetune
 from fusiontrack_cli.commands.sample import sample
+from fusiontrack_cli.commands.track import track
 from fusiontrack_cli.commands.train import train
 from fusiontrack_cli.errors import InputError
 
 app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(track)
+app.command("eval")(evaluate)
+app.command("evaluate", hidden=True)(evaluate)
 app.command()(sample)
 app.command()(train)
+app.command()(finetune)
 
 
 @app.callback()
@@ -19,6 +26,7 @@ def options() -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # names that the terminal lacks
     try:
         app()
     except (InputError, OSError) as error:

@@ -1,5 +1,6 @@
 """Painting on a picture where it lies, in RGB or in the planes of YUV video, so that no frame is converted for it."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import av
@@ -39,7 +40,7 @@ class Canvas:
         self.fill(left, top, left + width, bottom, colour)
         self.fill(right - width, top, right, bottom, colour)
 
-    def dots(self, xy: np.ndarray, width: int, colours: list[Colour], which: np.ndarray) -> None:
+    def dots(self, xy: np.ndarray, width: int, colours: Sequence[Colour], which: np.ndarray) -> None:
         """Squares of `width` pixels around xy (dots, 2), each in `colours[which]`."""
         corners = np.rint(xy - width / 2).astype(np.intp)
         inside = ((corners >= 0) & (corners <= (self.width - width, self.height - width))).all(axis=1)

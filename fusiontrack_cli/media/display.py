@@ -62,6 +62,10 @@ class VideoFrame(Frame):
         return copy
 
     @property
+    def nbytes(self) -> int:
+        return sum(plane.buffer_size for plane in self.picture.planes)
+
+    @property
     def _is_hdr(self) -> bool:
         return self.picture.color_trc in (hdr.PQ, hdr.HLG)
 

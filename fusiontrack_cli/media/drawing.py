@@ -71,11 +71,14 @@ def _place(box: list[int], size: tuple[int, int], canvas: Canvas, taken: np.ndar
 class TrackPainter:
     """Paints one video's frames in order, and remembers the last second of each track for its trail."""
 
-    def __init__(self, class_names: Sequence[str] = ()) -> None:
+    def __init__(self, class_names: Sequence[str] = (), region: Sequence[tuple[float, float]] = ()) -> None:
+        self._region = np.array(region, float)
         self._class_names = class_names if len(class_names) > 1 else ()
         self._past: deque[tuple[float, np.ndarray, np.ndarray]] = deque()  # time, IDs, feet
 
     def paint(self, picture: np.ndarray | av.VideoFrame, tracks: Tracks) -> None:
+        if len(self._region):
+            draw_lines(Canvas(picture), self._region, np.roll(self._region, 1, axis=0), [(255, 255, 255)])
         ids = tracks.ids.tolist()
         labels, colours = list(map(str, ids)), list(map(colour_of, ids))
         if self._class_names:
@@ -94,11 +97,15 @@ class TrackPainter:
         for _, past_ids, past_feet in reversed(self._past):
             rows = past_ids.searchsorted(ids).clip(max=len(past_ids) - 1)
             path.append(np.where((past_ids[rows] == ids)[:, None], past_feet[rows], path[-1]))
-        points = np.stack(path).clip(-canvas.width, 2 * max(canvas.width, canvas.height))  # (times, tracks, 2)
+        points = np.stack(path)  # (times, tracks, 2)
         points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4  # boxes bob with each step
-        starts, moves = points[:-1].reshape(-1, 2), np.diff(points, axis=0).reshape(-1, 2)
-        width = _line_width(canvas)
-        counts = np.ceil(np.abs(moves).max(axis=1) / (width / 2)).astype(np.intp)
-        segment = np.repeat(np.arange(len(counts)), counts)
-        along = (np.arange(len(segment)) - (counts.cumsum() - counts)[segment]) / counts[segment]
-        canvas.dots(starts[segment] + along[:, None] * moves[segment], width, colours, segment % len(ids))
+        draw_lines(canvas, points[:-1].reshape(-1, 2), points[1:].reshape(-1, 2), colours)
+
+
+def draw_lines(canvas: Canvas, starts: np.ndarray, ends: np.ndarray, colours: Sequence[Colour]) -> None:
+    """Straight lines from starts to ends, both (lines, 2). They take the colours in turn."""
+    width, moves = _line_width(canvas), ends - starts
+    counts = np.ceil(np.abs(moves).max(axis=1) / (width / 2)).clip(max=4 * (canvas.width + canvas.height)).astype(int)
+    line = np.repeat(np.arange(len(counts)), counts)
+    along = (np.arange(len(line)) - (counts.cumsum() - counts)[line]) / counts[line]
+    canvas.dots(starts[line] + along[:, None] * moves[line], width, colours, line % len(colours))

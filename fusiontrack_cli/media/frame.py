@@ -39,6 +39,11 @@ class Frame(ABC):
     def rgb(self, size: Size | None = None) -> np.ndarray:
         """The upright picture as a new (height, width, 3) uint8 array, scaled to `size` with anti-aliasing."""
 
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+
     def yuv(self) -> av.VideoFrame:
         """The upright picture as a new yuv420p frame of even size, to draw on and encode."""
         return to_yuv(self.rgb(even(self.size)))

@@ -38,6 +38,10 @@ class ImageFrame(Frame):
     path: Path
     data: bytes
 
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
     def rgb(self, size: Size | None = None) -> np.ndarray:
         size = size or self.size
         try:

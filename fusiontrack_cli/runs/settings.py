@@ -20,7 +20,7 @@ class TrackerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
 
     conf: Fraction | None = None
     size: Annotated[int, msgspec.Meta(ge=64, le=4096)] | None = None
-    max_lost: Annotated[float, msgspec.Meta(ge=0, le=3600)] | None = None
+    max_lost: Annotated[float, msgspec.Meta(gt=0, le=3600)] | None = None
     rate: Annotated[float, msgspec.Meta(gt=0)] | Literal["all"] | None = None
     nms_iou: Fraction | None = None
 

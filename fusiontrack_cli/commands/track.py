@@ -1,0 +1,112 @@
+"""`fusiontrack track`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fusiontrack_cli.commands import track_values as values
+from fusiontrack_cli.commands.options import Conf, Device, Fps, MaxLost, Model, Online, Rate, SettingsFile, Size
+
+INPUT, OUTPUT = "Input", "Output"
+
+
+def track(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SOURCE]...",
+            help="Videos, globs, folders of videos or images, MOT sequences, a camera index, a URL, "
+            "or - for standard input. With none, a generated sample.",
+            show_default=False,
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Where results go.", show_default="a new folder in runs/"),
+    ] = None,
+    model: Model = "default",
+    device: Device = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace earlier results.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the latest run, or the one in DIR.")] = False,
+    online: Online = False,
+    conf: Conf = None,
+    size: Size = None,
+    max_lost: MaxLost = None,
+    rate: Rate = None,
+    fps: Fps = None,
+    settings: SettingsFile = None,
+    start: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", parser=values.seconds, help="In seconds, or as 1:30.", rich_help_panel=INPUT),
+    ] = None,
+    end: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", parser=values.seconds, help="Stop before this time.", rich_help_panel=INPUT),
+    ] = None,
+    region: Annotated[
+        str | None,
+        typer.Option(
+            metavar="'X,Y X,Y ...'",
+            help="Keep only those whose feet are in this polygon, in pixels. Two corners make a rectangle.",
+            rich_help_panel=INPUT,
+        ),
+    ] = None,
+    detections: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|given",
+            help="Track these MOT-format boxes, with or without a video. 'given' reads a sequence's det/det.txt.",
+            rich_help_panel=INPUT,
+        ),
+    ] = None,
+    detector: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.", rich_help_panel=INPUT
+        ),
+    ] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Track only these classes.", rich_help_panel=INPUT)
+    ] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option("--format", metavar="csv,jsonl,cvat", help="Write these as well.", rich_help_panel=OUTPUT),
+    ] = None,
+    no_video: Annotated[bool, typer.Option("--no-video", help="Render no video.", rich_help_panel=OUTPUT)] = False,
+    show: Annotated[bool, typer.Option("--show", help="Watch in a window.", rich_help_panel=OUTPUT)] = False,
+) -> None:
+    """Follow every person in a video, and write MOTChallenge results and a rendered video."""
+    from fusiontrack_cli.media.window import check_display
+    from fusiontrack_cli.runs import batch
+    from fusiontrack_cli.runs.formats import FORMATS
+    from fusiontrack_cli.runs.job import GIVEN, Options
+    from fusiontrack_cli.runs.settings import tracker_settings
+
+    options = Options(
+        model=values.name_or_path(model, lambda path: path.is_file() and bool(path.suffix)),
+        settings=tracker_settings(settings, conf=conf, size=size, max_lost=max_lost, rate=rate),
+        online=online,
+        fps=fps,
+        start=start or 0.0,
+        end=end,
+        region=() if region is None else values.polygon(region),
+        detections=detections if detections in (None, GIVEN) else str(Path(detections or "").expanduser().absolute()),
+        detector=detector and values.name_or_path(detector, Path.is_dir),
+        classes=values.names(classes),
+        format=values.formats(formats, list(FORMATS)),
+        no_video=no_video,
+    )
+    conflicts = {
+        "--end must be after --start.": end is not None and end <= options.start,
+        "Give --detections or --detector, not both.": detections and detector,
+        "Give --resume or --force, not both.": resume and force,
+        "A file of detections has no classes, so --classes can give it only one name.": detections
+        and len(options.classes) > 1,
+        "--show needs a source with pictures.": show and detections and not sources,
+    }
+    for message in filter(conflicts.get, conflicts):
+        raise typer.BadParameter(message)
+    if show:
+        check_display()
+    raise typer.Exit(batch.track(batch.Request(sources or [], options, output, device, force, resume, show)))

@@ -1,0 +1,68 @@
+"""Any object detector of the `transformers` library in front of the tracker."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.frame import Frame
+
+LEAST_SCORE = 0.1  # weak boxes may continue a track; the tracker decides which may start one
+LONGEST_SIDE = 1333  # detectors scale a picture to no more than this
+NO_CLASS = "N/A"  # COCO's unused numbers
+
+
+def choose_classes(wanted: Sequence[str], known: dict[int, str], owner: str, advice: str) -> list[int]:
+    """The numbers of the wanted classes, whatever their case, and with `_` for a space."""
+    numbers = {_key(name): number for number, name in known.items()}
+    if unknown := [name for name in wanted if _key(name) not in numbers]:
+        raise InputError(f"{owner} has no class {', '.join(unknown)}. It knows: {', '.join(known.values())}. {advice}")
+    return list(dict.fromkeys(numbers[_key(name)] for name in wanted))
+
+
+def _key(name: str) -> str:
+    return name.casefold().replace("_", " ")
+
+
+class HubDetector:
+    """name: a model on the Hugging Face hub, or its folder. With no `classes`, all of its own are kept."""
+
+    def __init__(self, name: str, classes: Sequence[str] = (), device: str | None = None) -> None:
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # it would ask a web service to convert the model
+        try:
+            import transformers
+        except ImportError:
+            raise InputError("--detector needs `transformers`. Run: pip install 'fusiontrack[detector]'") from None
+        from fusiontrack_cli.model.device import choose_device
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            self._processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            model = transformers.AutoModelForObjectDetection.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError, ImportError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"--detector {name}: it can't be loaded as an object detector. {cause}") from None
+        self._model = model.to(choose_device(device)).eval()
+        known = {int(number): label for number, label in model.config.id2label.items() if label != NO_CLASS}
+        advice = "Name another --detector, or label some video and run `fusiontrack finetune`."
+        self._numbers = choose_classes(classes, known, f"The detector {name}", advice) if classes else list(known)
+        self.class_names = [known[number] for number in self._numbers]
+
+    def __call__(self, frame: Frame) -> np.ndarray:
+        """(objects, 6): xyxy in the frame's pixels, score, and index into `class_names`."""
+        import torch
+
+        (width, height), scale = frame.size, min(1, LONGEST_SIDE / max(frame.size))
+        rgb = frame.rgb((max(1, round(width * scale)), max(1, round(height * scale))))
+        batch = self._processor(images=rgb, return_tensors="pt", input_data_format="channels_last")
+        with torch.inference_mode():
+            outputs = self._model(**batch.to(self._model.device, self._model.dtype))
+        (found,) = self._processor.post_process_object_detection(
+            outputs, threshold=LEAST_SCORE, target_sizes=[(height, width)]
+        )
+        rows, kinds = np.nonzero(found["labels"].cpu().numpy()[:, None] == self._numbers)
+        boxes, scores = (found[key].float().cpu().numpy()[rows] for key in ("boxes", "scores"))
+        return np.column_stack([boxes, scores, kinds]).astype(np.float32)

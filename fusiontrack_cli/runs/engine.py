@@ -1,0 +1,59 @@
+"""The models that a job's options call for, loaded once for any number of videos."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.address import is_address
+from fusiontrack_cli.runs.detector import HubDetector, choose_classes
+from fusiontrack_cli.runs.job import Job, Options
+from fusiontrack_cli.runs.region import only, stands_in
+from fusiontrack_cli.runs.run import Inputs
+
+OTHER_CLASSES = (
+    "For COCO's classes, add --detector facebook/detr-resnet-50. "
+    "For your own, label some video and run `fusiontrack finetune`."
+)
+
+
+class Engine:
+    """A tracker, the detector in front of it if there is one, and the filters behind it."""
+
+    def __init__(self, options: Options, device: str | None = None) -> None:
+        self.options = options
+        self._detector: Callable[[Any], np.ndarray] | None = None
+        self._classes: list[int] = []
+        names = list(options.classes) if options.detections else []
+        if options.detector:
+            self._detector = detector = HubDetector(options.detector, options.classes, device)
+            names = detector.class_names
+        self.tracker = options.settings.tracker(options.model, device, class_names=names or None)
+        if options.classes and not names:
+            known = dict(enumerate(self.tracker.class_names))
+            self._classes = choose_classes(options.classes, known, f"The model {options.model}", OTHER_CLASSES)
+
+    def follow(self, inputs: Inputs, frames: Iterable[Any]) -> Iterator[Tracks]:
+        """The tracks that are written, from wherever the tracker stands."""
+        options, size = self.options, inputs.source.size if inputs.source else None
+        for tracks in self.tracker.follow(frames, inputs.detector or self._detector, options.online or inputs.live):
+            if options.region:
+                tracks = only(tracks, stands_in(options.region, tracks.xyxy, size))
+            yield only(tracks, np.isin(tracks.classes, self._classes)) if self._classes else tracks
+
+
+def open_inputs(job: Job) -> Inputs:
+    return Inputs.open(job.source, job.detections, job.options.fps)
+
+
+def replay(job: Job, engine: Engine) -> Iterator[Tracks]:
+    """Track a saved run again, with the same IDs: `replay(job, Engine(job.options))`."""
+    if job.source and is_address(job.source):
+        raise InputError(f"{job.source}: the run's input was not a file, so it can't be replayed. Name a video.")
+    inputs = open_inputs(job)
+    engine.tracker.reset()
+    with closing(inputs.frames(1, *job.options.span)) as frames:
+        yield from engine.follow(inputs, frames)

@@ -1,0 +1,75 @@
+"""What one run is asked to do. It is saved beside the results, so that the run can be resumed or replayed."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.address import redacted
+from fusiontrack_cli.runs.files import replacing
+from fusiontrack_cli.runs.settings import TrackerSettings
+
+VERSION = 1
+RECORD = ".run.json"
+GIVEN = "given"  # in place of a file of detections: each sequence's own det/det.txt
+
+
+class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The options of `track` that shape its results, under the same names. Paths are absolute."""
+
+    model: str = "default"
+    settings: TrackerSettings = TrackerSettings()
+    online: bool = False
+    fps: float | None = None
+    start: float = 0.0
+    end: float | None = None
+    region: tuple[tuple[float, float], ...] = ()
+    detections: str | None = None
+    detector: str | None = None
+    classes: tuple[str, ...] = ()
+    format: tuple[str, ...] = ()
+    no_video: bool = False
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.start, math.inf if self.end is None else self.end
+
+    def chosen(self) -> dict[str, Any]:
+        """Those that are not at their defaults, the tracker's settings among them."""
+        values = msgspec.to_builtins(self)
+        return values.pop("settings", {}) | values
+
+
+class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """source: an absolute path or an address, or None for detections alone. index: its place among the command's."""
+
+    name: str
+    source: str | None
+    options: Options
+    index: int = 0
+    version: int = VERSION
+
+    @property
+    def detections(self) -> Path | None:
+        if self.options.detections == GIVEN:
+            return Path(self.source or "", "det", "det.txt")
+        return Path(self.options.detections) if self.options.detections else None
+
+    def save(self, path: Path) -> None:
+        """Without the secrets of a URL."""
+        public = msgspec.structs.replace(self, source=self.source and redacted(self.source))
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(msgspec.to_builtins(public), indent=2) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            values = json.loads(path.read_bytes())
+            if isinstance(values, dict) and values.get("version") != VERSION:
+                raise InputError(f"{path}: another version of FusionTrack wrote it. Track the video again.")
+            return msgspec.convert(values, cls)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise InputError(f"{path}: it is not the record of a run ({error}).") from None

@@ -1,0 +1,146 @@
+"""One job from its first frame to its files, with checkpoints on the way."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.address import is_address
+from fusiontrack_cli.media.live import LiveSource
+from fusiontrack_cli.media.window import Window
+from fusiontrack_cli.runs.checkpoint import Checkpoint, Position, fingerprints, load_checkpoint
+from fusiontrack_cli.runs.engine import Engine
+from fusiontrack_cli.runs.files import RunFiles
+from fusiontrack_cli.runs.folder import remember
+from fusiontrack_cli.runs.formats import FORMATS, Summary
+from fusiontrack_cli.runs.job import RECORD, Job
+from fusiontrack_cli.runs.lookback import Lookback
+from fusiontrack_cli.runs.progress import console, on_interrupt, progress_bar
+from fusiontrack_cli.runs.render import VIDEO, Renderer
+from fusiontrack_cli.runs.results import SUMMARY, Results
+from fusiontrack_cli.runs.run import Inputs
+
+CHECKPOINT_SECONDS = 10.0
+
+
+def result_paths(job: Job, files: RunFiles) -> list[Path]:
+    """Every file that the job writes."""
+    video = [VIDEO] if job.source is not None and not job.options.no_video else []
+    others = [FORMATS[name].suffix for name in job.options.format]
+    return [files.result(suffix) for suffix in (FORMATS["mot"].suffix, *video, *others, SUMMARY, RECORD)]
+
+
+def is_resumable(job: Job) -> bool:
+    return not (job.source and is_address(job.source))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """frames, seconds: of this sitting. stopped: the user ended it, at `last_frame`."""
+
+    frames: int
+    seconds: float
+    tracks: int
+    last_frame: int
+    stopped: bool
+
+
+class Recording:
+    """Goes on from the job's checkpoint if it has one. Nothing is written or replaced before the first result."""
+
+    def __init__(self, job: Job, files: RunFiles, inputs: Inputs, engine: Engine, show: bool = False) -> None:
+        self._job, self._files, self._inputs, self._engine, self._show = job, files, inputs, engine, show
+        self._saved = load_checkpoint(files.checkpoint, job)
+        self._fingerprints = fingerprints(job) if is_resumable(job) else None
+        self._frame, self._time = (self._saved.position.frame, self._saved.position.time) if self._saved else (0, 0.0)
+        self._drawn = inputs.source is not None and (show or not job.options.no_video)
+        self._lookback = Lookback(inputs.frames)
+        self._stopped = False
+
+    def run(self, title: str, with_bar: bool = True) -> Outcome:
+        if isinstance(self._inputs.source, LiveSource):
+            self._inputs.source.report = console.print
+        with ExitStack() as stack:
+            stack.enter_context(closing(self._lookback))
+            source = self._inputs.source
+            window = stack.enter_context(closing(Window(source.name, source.size))) if self._show and source else None
+            advance = stack.enter_context(progress_bar(title, *self._extent(), with_bar))
+            began, count = monotonic(), 0
+            tracked = self._tracked(stack)
+            first = list(islice(tracked, 1))
+            if not first and not self._saved and (self._inputs.source or self._job.options.start):
+                raise InputError(f"{self._job.name}: it has no frame from --start {self._job.options.start:g} s on.")
+            stack.enter_context(on_interrupt(self._stop))
+            results, renderer = self._open_outputs(stack, window)
+            due = monotonic() + CHECKPOINT_SECONDS
+            for count, tracks in enumerate(chain(first, tracked), 1):  # noqa: B007
+                results.write(tracks)
+                if renderer is not None:
+                    renderer.write(self._lookback.take(tracks.frame), tracks)
+                self._frame, self._time = tracks.frame, tracks.time
+                advance()
+                if window is not None and not window.is_open:
+                    self._stop()
+                if self._stopped:
+                    break
+                if monotonic() > due:
+                    self._checkpoint(results, renderer)
+                    due = monotonic() + CHECKPOINT_SECONDS
+            self._checkpoint(results, renderer)
+            results.finish()
+            if renderer is not None:
+                renderer.finish(self._time)
+        return Outcome(count, monotonic() - began, len(results.summary.tracks), self._frame, self._stopped)
+
+    def _stop(self) -> None:
+        self._stopped = True
+        if isinstance(self._inputs.source, LiveSource):
+            self._inputs.source.stop()
+
+    def _extent(self) -> tuple[int | None, int]:
+        """About how many frames there are to do, and how many of them are done."""
+        (start, end), fps = self._job.options.span, self._inputs.fps
+        total = max(1, round(min(self._inputs.length, end * fps) - start * fps)) if self._inputs.length else None
+        return total, max(0, self._frame - round(start * fps))
+
+    def _tracked(self, stack: ExitStack) -> Iterator[Tracks]:
+        tracker = self._engine.tracker
+        tracker.reset()
+        if self._saved:
+            tracker.load_state_dict(self._saved.tracker)
+        first = (self._frame if self._drawn else tracker.last_frame) + 1
+        frames: Iterator[Any] = stack.enter_context(closing(self._inputs.frames(first, *self._job.options.span)))
+        if self._drawn:
+            frames = map(self._lookback.keep, frames)
+            # The tracker has seen these, but their results are still to come and to be drawn.
+            while first <= tracker.last_frame and (frame := next(frames, None)):
+                first = frame.number + 1
+        return self._engine.follow(self._inputs, frames)
+
+    def _open_outputs(self, stack: ExitStack, window: Window | None) -> tuple[Results, Renderer | None]:
+        job, files, saved, names = self._job, self._files, self._saved, self._engine.tracker.class_names
+        remember(files.folder)
+        if saved is None:
+            files.started.touch()
+            for path in result_paths(job, files):
+                path.unlink(missing_ok=True)
+            job.save(files.result(RECORD))
+        marks, summary = (saved.position.marks, Summary.from_array(saved.summary)) if saved else (None, None)
+        results = stack.enter_context(closing(Results(files, job.options.format, names, marks, summary)))
+        if not self._drawn or self._inputs.source is None:
+            return results, None
+        video, parts = None if job.options.no_video else files, saved.position.parts if saved else []
+        renderer = Renderer(self._inputs.source, names, job.options.region, video, window, parts)
+        return results, stack.enter_context(closing(renderer))
+
+    def _checkpoint(self, results: Results, renderer: Renderer | None) -> None:
+        if self._fingerprints is not None:
+            parts = renderer.secure() if renderer else []
+            position = Position(self._frame, self._time, results.secure(), parts, self._fingerprints)
+            state = self._engine.tracker.state_dict()
+            Checkpoint(position, results.summary.to_array(), state).save(self._files.checkpoint)

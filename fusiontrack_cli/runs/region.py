@@ -1,0 +1,35 @@
+"""Keeping the tracks that stand inside a polygon, or are of some classes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+
+Polygon = Sequence[tuple[float, float]]
+
+
+def check_region(region: Polygon, size: tuple[int, int], label: str) -> None:
+    """A region that misses the picture would give empty results without a word."""
+    if (np.min(region, axis=0) >= size).any() or (np.max(region, axis=0) <= 0).any():
+        raise InputError(f"{label}: --region lies outside the picture, which is {size[0]}×{size[1]}.")
+
+
+def stands_in(region: Polygon, xyxy: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    """Whether the middle of each box's lower edge is inside, by the even-odd rule: (boxes,) bool.
+
+    Feet beyond the edge of the picture count as on it.
+    """
+    feet = np.column_stack([xyxy[:, ::2].mean(axis=1), xyxy[:, 3]])
+    x, y = (feet if size is None else feet.clip(0.5, np.subtract(size, 1.5))).T[:, :, None]
+    (x1, y1), (x2, y2) = np.transpose(region), np.roll(region, 1, axis=0).T
+    crossed = ((y1 > y) != (y2 > y)) & (((x2 - x1) * (y - y1) > (x - x1) * (y2 - y1)) == (y2 > y1))
+    return crossed.sum(axis=1) % 2 == 1
+
+
+def only(tracks: Tracks, kept: np.ndarray) -> Tracks:
+    return replace(
+        tracks, ids=tracks.ids[kept], xyxy=tracks.xyxy[kept], scores=tracks.scores[kept], classes=tracks.classes[kept]
+    )

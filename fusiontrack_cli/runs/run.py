@@ -1,0 +1,94 @@
+"""Tracking one source from end to end, with nothing written: what `track`, `eval` and `viz` all start from."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.mot import read_detections
+from fusiontrack_cli.data.seqinfo import read_seqinfo
+from fusiontrack_cli.data.sequences import DET, LabelledSequence
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.frame import DEFAULT_FPS, Span
+from fusiontrack_cli.media.prefetch import prefetch
+from fusiontrack_cli.media.source import Source, open_source
+
+if TYPE_CHECKING:
+    from fusiontrack_cli.tracking.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Pixels, given detections, or both. `length` is an estimate of the number of frames, if there is one."""
+
+    source: Source | None
+    boxes: Boxes | None
+    fps: float
+    length: int | None
+
+    @classmethod
+    def open(cls, source: str | Path | None, detections: Path | None = None, fps: float | None = None) -> Self:
+        if source is None:
+            assert detections is not None
+            info = read_seqinfo(detections.absolute().parent.parent if detections.parent.name == "det" else detections)
+            boxes = read_detections(detections, info.length)
+            return cls(None, boxes, fps or info.fps or DEFAULT_FPS, info.length or boxes.last_frame)
+        opened = open_source(source, fps)
+        return cls(opened, _read_for(opened, detections) if detections else None, opened.fps, opened.length)
+
+    @classmethod
+    def of(cls, sequence: LabelledSequence, given: bool = False, fps: float | None = None) -> Self:
+        """A dataset's sequence. given: use its `det/det.txt`."""
+        if given and not (sequence.folder / DET).is_file():
+            raise InputError(f"{sequence.folder}: it has no {DET}.")
+        if not given and sequence.pixels is None:
+            raise InputError(f"{sequence.folder}: it has no img1/ and no video.mp4. Try --detections given.")
+        return cls.open(sequence.pixels, sequence.folder / DET if given else None, fps)
+
+    @property
+    def live(self) -> bool:
+        return self.source is not None and self.source.live
+
+    @property
+    def detector(self) -> Callable[[Any], np.ndarray] | None:
+        """The given detections, as `Tracker.follow` takes them."""
+        boxes = self.boxes
+        return None if boxes is None else lambda frame: boxes.detections_at(frame.number)
+
+    def frames(self, first: int = 1, start: float = 0.0, end: float = math.inf) -> Generator[Any, None, None]:
+        """What `Tracker.follow` takes: frames that are decoded ahead, or ticks where there are no pixels."""
+        if self.source is None:
+            return self._ticks(Span(first, start, end))
+        frames = self.source.frames(first, start, end)
+        return frames if self.live else prefetch(frames)
+
+    def _ticks(self, span: Span) -> Generator[Any, None, None]:
+        from fusiontrack_cli.tracking.tracker import Tick
+
+        for number in range(span.first, (self.length or 0) + 1):
+            if span.is_after(time := (number - 1) / self.fps):
+                return
+            if not span.is_before(number, time):
+                yield Tick(number, time)
+
+
+def track_all(tracker: "Tracker", inputs: Inputs, online: bool = False) -> Iterator[Tracks]:
+    """Each frame's tracks, from a fresh start: `Boxes.from_tracks(track_all(tracker, Inputs.of(sequence)))`."""
+    tracker.reset()
+    with closing(inputs.frames()) as frames:
+        yield from tracker.follow(frames, inputs.detector, online or inputs.live)
+
+
+def _read_for(source: Source, path: Path) -> Boxes:
+    boxes = read_detections(path)
+    if source.live or boxes.last_frame <= (source.length or 0):
+        return boxes
+    # The length is an estimate, so look at the real end before a row is refused for lying past it.
+    length = max((frame.number for frame in source.frames(source.length or 1)), default=source.length)
+    return read_detections(path, length)
