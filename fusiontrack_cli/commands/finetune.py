@@ -1,0 +1,60 @@
+"""`fusiontrack finetune`"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fusiontrack_cli.commands.options import Device, Model, positive
+from fusiontrack_cli.commands.training_options import PANEL, Accumulate, Checkpointing, Precision, Precisions, Workers
+
+
+def finetune(
+    data: Annotated[
+        Path, typer.Argument(help="A MOT dataset or sequence, a CVAT 'MOT 1.1' export, COCO .json or CrowdHuman .odgt.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.safetensors", help="The new model.")],
+    model: Model = "default",
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The video that the labels belong to, if it is not with them.")
+    ] = None,
+    minutes: Annotated[
+        float, typer.Option(metavar="N", parser=positive, help="The time for all of it, scoring included.")
+    ] = 10,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PIXELS",
+            min=128,
+            max=2048,
+            help="How large the new model sees the picture: the long side at 16:9.",
+            show_default="the model's, or more for small objects",
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
+    device: Device = None,
+    batch: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="CLIPS",
+            help="Clips for each update, over all processes.",
+            show_default="2 for each CPU process, 8 for each GPU",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
+    precision: Precision = Precisions.auto,
+    accumulate: Accumulate = 1,
+    checkpointing: Checkpointing = False,
+    workers: Workers = None,
+) -> None:
+    """Tune detection and association on your own labels and classes. Then: track --model FILE.safetensors"""
+    deadline = time.monotonic() + 60 * minutes
+    from fusiontrack_cli.training.crew import assembled
+    from fusiontrack_cli.training.finetuning.session import Job, run_job
+    from fusiontrack_cli.training.scale import Scale
+
+    with assembled(device) as (crew, chosen):
+        job = Job(data, output, deadline, model, video, size, batch, workers, force)
+        run_job(job, chosen, Scale(crew, accumulate, checkpointing, precision))

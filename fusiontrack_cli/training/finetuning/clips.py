@@ -1,0 +1,81 @@
+"""Clips of the user's data, near the scale at which the tracker will see it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.tracking.frames import input_size
+from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
+from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, draw_frames, log_uniform
+from fusiontrack_cli.training.clips.frame_store import FrameStore
+from fusiontrack_cli.training.clips.paths import BoxVideo, LabelledPaths
+from fusiontrack_cli.training.clips.stills import StillClips
+from fusiontrack_cli.training.clips.videos import Footage
+from fusiontrack_cli.training.finetuning.split import Part
+from fusiontrack_cli.training.sources import Sources
+
+PICTURES, TRACKS = "pictures", "tracks"
+ZOOMS = (0.8, 1.3)
+SMALL_SIDE, MOST_GROWTH = 24, 1.5
+"""The encoder's size grows, up to this factor, until three objects in four measure so many of its pixels."""
+
+
+@dataclass(frozen=True)
+class OwnClips:
+    """A model for one camera need not know all scales, so these clips vary less than those of `train`.
+
+    size: the encoder's, as in the tracker's settings
+    """
+
+    footage: Sequence[Footage]
+    size: int
+
+    def clip(self, rng: np.random.Generator, shape: ClipShape) -> PixelClip:
+        seconds = np.array([len(footage.span) / footage.fps for footage in self.footage])
+        footage = self.footage[rng.choice(len(seconds), p=seconds / seconds.sum())]
+        numbers, interval = draw_frames(rng, footage.span, footage.fps, shape)
+        views = (View(footage.picture(n), footage.targets.at(n), footage.ignored.at(n)) for n in numbers.tolist())
+        first = next(views)
+        zoom = _scale(first.picture.size, self.size) * log_uniform(rng, *ZOOMS)
+        moving = not shape.coherent or rng.random() < 0.25
+        windows = draw_windows(rng, interval * np.arange(shape.frames), first, shape.size, zoom, moving)
+        pairs = zip(itertools.chain([first], views), windows, strict=True)
+        return finished(rng, (framed(view, window, shape.size, True) for view, window in pairs), shape, interval, True)
+
+
+def sources_of(part: Part, size: int, unpacked: Path) -> Sources:
+    """Pixel clips under PICTURES and, from video, clips of boxes alone under TRACKS."""
+    if part.stills:
+        return Sources({PICTURES: StillClips(part.stills)}, {})
+    footage = []
+    for sequence, group in itertools.groupby(part.stretches, lambda stretch: stretch.sequence):
+        stretches = list(group)
+        store = FrameStore(stretches[0].pixels, unpacked, [stretch.frames for stretch in stretches])
+        for stretch in stretches:
+            numbers = np.array([number for number in stretch.frames if number in store.numbers], int)
+            runs = [run for run in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if len(run)]
+            if not runs:
+                raise InputError(f"{stretch.pixels}: the labelled frames from {stretch.frames.start} can't be read.")
+            labels = stretch.targets(), sequence.ignored
+            footage += [Footage(store.picture, range(run[0], run[-1] + 1), stretch.fps, *labels) for run in runs]
+    paths = LabelledPaths([BoxVideo(stretch.targets(), stretch.fps) for stretch in part.stretches])
+    return Sources({PICTURES: OwnClips(footage, size)}, {TRACKS: paths})
+
+
+def suited_size(part: Part, size: int) -> int:
+    """The model's own size, or a larger one if the video's objects would be too small at it."""
+    sides = []
+    for stretch in part.stretches:
+        xyxy = stretch.targets().xyxy
+        sides.append(np.sqrt((xyxy[:, 2:] - xyxy[:, :2]).prod(1)) * _scale(stretch.sequence.size or (size, size), size))
+    growth = SMALL_SIDE / np.quantile(np.concatenate(sides), 0.25) if sides else 1
+    return size if growth <= 1 else 32 * round(size * min(growth, MOST_GROWTH) / 32)
+
+
+def _scale(picture: tuple[int, int], size: int) -> float:
+    """The encoder's pixels for one of the picture's."""
+    return float(np.sqrt(np.prod(input_size(picture, size)) / np.prod(picture)))

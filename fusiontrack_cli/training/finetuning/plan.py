@@ -1,0 +1,70 @@
+"""Fine-tuning's stages: detection on pairs of frames, then the track branch on top of what that made."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from fusiontrack_cli.model.encoder import FrozenEncoder
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.training.finetuning.clips import PICTURES, TRACKS
+from fusiontrack_cli.training.recipe import Clips, Dataset, Recipe, Stage
+
+DETECTION_SHARE = 0.72
+ROUND_MINUTES, MOST_ROUNDS = 20, 5
+"""A long budget is spent in rounds, so that the best weights can come from before any overfitting."""
+CROP = (448, 320)
+DETECTION_RATES, TRACKING_RATES = (4e-4, 1.5e-3), (2e-4, 4e-4)
+"""For known classes, and with a new one."""
+WHOLE_ENCODER_RATE = 0.1
+"""The factor on them where a pretrained backbone learns too."""
+ENDLESS = 1 << 30
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stage, and its share of the time that is left for training when it begins."""
+
+    stage: Stage
+    share: float
+
+    def recipe(self, model: FusionTrack, seconds: float) -> Recipe:
+        """It runs for that long, or for one batch."""
+        datasets = {PICTURES: Dataset("video"), TRACKS: Dataset("box-tracks")}
+        stage = msgspec.structs.replace(self.stage, minutes=max(seconds, 1e-3) / 60)
+        return Recipe(datasets, (stage,), model.config)
+
+
+def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_new_classes: bool) -> list[Step]:
+    """clips: with pixels, in a batch"""
+    frozen = isinstance(model.encoder, FrozenEncoder)
+    care, size = 1 if frozen else WHOLE_ENCODER_RATE, model.config.tracking.size
+    detection = Stage(
+        name="detection",
+        trains="detection",
+        batches=ENDLESS,
+        learning_rate=care * DETECTION_RATES[has_new_classes],
+        pixels=Clips(clips, {PICTURES: 1}, (0.3, 4.0)),
+        sizes=((_fitted(CROP[0], size), _fitted(CROP[1], size)),),
+        queries=min(128, model.config.queries) if model.config.iou_aware else model.config.queries,
+    )
+    tracking = msgspec.structs.replace(
+        detection,
+        name="tracking",
+        trains="tracking",
+        learning_rate=care * TRACKING_RATES[has_new_classes],
+        frames=12,
+        pixels=Clips(clips, {PICTURES: 1}, (0.06, 0.25)),
+        boxes=Clips(2 * clips * (has_tracks and model.config.pair_bias), {TRACKS: 1}, (0.04, 0.25)),
+    )
+    rounds = min(MOST_ROUNDS, max(1, int(minutes / ROUND_MINUTES)))
+    steps = []
+    for done in range(rounds):
+        for stage, own, before in ((detection, DETECTION_SHARE, 0), (tracking, 1 - DETECTION_SHARE, DETECTION_SHARE)):
+            name = stage.name if rounds == 1 else f"{stage.name}-{done + 1}"
+            steps.append(Step(msgspec.structs.replace(stage, name=name), own / (rounds - done - before)))
+    return steps
+
+
+def _fitted(side: int, size: int) -> int:
+    """A crop is no larger than the encoder's whole picture."""
+    return max(64, min(side, size // 32 * 32))
