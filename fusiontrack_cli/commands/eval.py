@@ -74,12 +74,12 @@ def evaluate(
     from fusiontrack_cli.runs.settings import tracker_settings
 
     options = Options(
-        model=values.name_or_path(model),
+        model=model,
         settings=tracker_settings(settings, conf=conf, size=size, max_lost=max_lost, rate=rate),
         online=online or bool(submission and not offline and not results),
         fps=fps,
         detections=detections,
-        detector=detector and values.name_or_path(detector),
+        detector=detector,
         classes=values.names(classes),
     )
     conflicts = {
