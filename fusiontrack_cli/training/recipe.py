@@ -112,8 +112,6 @@ class Recipe(Config, frozen=True):
     seed: Amount = 0
     validation: tuple[str, ...] = ()
     """Under the data folder: the first that exists is scored after each stage, and never trained on."""
-    validation_half: Literal["first", "second"] | None = None
-    """Score only this half of each of its sequences."""
 
     def __post_init__(self) -> None:
         if len({stage.name for stage in self.stages}) < len(self.stages):
