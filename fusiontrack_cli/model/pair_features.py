@@ -78,9 +78,8 @@ def _nearest(objects: Objects, tracks: TrackQueries) -> tuple[Tensor, Tensor]:
     """Each track's likeliest objects, by distance from its anchor or its latest box, and by looks."""
     history = tracks.history
     latest = history.xyxy[:, :, 0]
-    distance = torch.minimum(
-        *((box[:, :, None] - objects.xyxy[:, None]).abs().sum(-1) for box in (tracks.anchors, latest))
-    )
+    edges = objects.xyxy.mT.contiguous()[:, None]  # the long axis last, where the arithmetic is vectorised
+    distance = torch.minimum(*((box[..., None] - edges).abs().sum(2) for box in (tracks.anchors, latest)))
     similarity = F.normalize(history.signatures[:, :, -1], dim=-1) @ objects.signatures.mT
     cost = torch.log(0.5 + distance / heights(latest)) - similarity - 0.5 * objects.scores[:, None]
     possible = (
