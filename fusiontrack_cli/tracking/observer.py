@@ -12,7 +12,9 @@ from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Detections, Observation
 from fusiontrack_cli.tracking.camera import Glance, at_rest, camera_motion
+from fusiontrack_cli.tracking.export.given_step import inputs_without_pixels, is_exported, observed_inputs
 from fusiontrack_cli.tracking.frames import Picture, Tick, input_size
+from fusiontrack_cli.tracking.given import as_detections
 from fusiontrack_cli.tracking.graphs import Graphed, map_tensors
 
 GIVEN_ROWS = 256
@@ -21,12 +23,16 @@ GIVEN_ROWS = 256
 
 @dataclass(frozen=True)
 class Observed:
-    """A frame after the encoder. One that the encoder skipped has neither observation nor glance."""
+    """A frame after the encoder. One that the encoder skipped has neither observation nor glance.
+
+    given: stands in for the observation where given boxes go to the exported step
+    """
 
     number: int
     time: float
     observation: Observation | None = None
     glance: Glance | None = None
+    given: dict[str, np.ndarray] | None = None
 
 
 def observe(
@@ -72,12 +78,26 @@ class Observer:
     def __init__(self, model: FusionTrack, config: TrackingConfig, device: torch.device) -> None:
         self._model, self._config, self._on_gpu = model, config, device.type == "cuda"
         self._observe = Graphed(self._in_half_precision, device)
+        self._device, self._longest_gap = device, min(2 * config.max_lost, 1e4)
         self.time = -math.inf
         self.glance: Glance | None = None
 
     def pixels(self, frame: Picture) -> np.ndarray:
         """The frame as the encoder takes it."""
         return frame.rgb(input_size(frame.size, self._config.size))
+
+    def one(self, frame: Picture | Tick, table: np.ndarray | None) -> Observed:
+        """table: another detector's boxes, from `as_table`"""
+        signature_dim = self._model.config.signature_dim
+        exported = table is not None and is_exported(self._model, self._device)
+        if table is not None and exported and isinstance(frame, Tick):
+            elapsed, self.time, self.glance = min(frame.time - self.time, self._longest_gap), frame.time, None
+            return Observed(frame.number, frame.time, given=inputs_without_pixels(table, elapsed, signature_dim))
+        images = None if isinstance(frame, Tick) else torch.from_numpy(self.pixels(frame))[None]
+        observed = self([frame], images, None if table is None else as_detections(table, signature_dim))[0]
+        if exported and observed.observation is not None:
+            return Observed(frame.number, frame.time, None, observed.glance, observed_inputs(observed.observation))
+        return observed
 
     @torch.inference_mode()
     def __call__(
@@ -87,7 +107,7 @@ class Observer:
         times = np.array([self.time, *(frame.time for frame in frames)])
         numbers = np.ones((len(frames) if images is None else len(images), 3), np.float32)
         numbers[: len(frames), :2] = [(0, 0) if isinstance(frame, Tick) else frame.size for frame in frames]
-        numbers[: len(frames), 2] = np.diff(times).clip(max=min(2 * self._config.max_lost, 1e4))
+        numbers[: len(frames), 2] = np.diff(times).clip(max=self._longest_gap)
         if self._on_gpu and given is not None:
             given = given.padded(math.ceil(given.valid.shape[1] / GIVEN_ROWS) * GIVEN_ROWS)
         before = None if images is None or not self._model.config.camera_motion else self.glance or Glance.blank()

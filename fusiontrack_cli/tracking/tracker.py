@@ -17,8 +17,9 @@ from fusiontrack_cli.model.device import choose_device
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.camera import Glance
+from fusiontrack_cli.tracking.export.given_step import GivenStep
 from fusiontrack_cli.tracking.frames import ArrayPicture, Picture, Tick
-from fusiontrack_cli.tracking.given import as_detections, as_table
+from fusiontrack_cli.tracking.given import as_table
 from fusiontrack_cli.tracking.graphs import Graphed
 from fusiontrack_cli.tracking.hindsight import Hindsight
 from fusiontrack_cli.tracking.manager import Manager
@@ -84,7 +85,9 @@ class Tracker:
         self.last_frame, self._last_time = 0, -math.inf
         self._glance: Glance | None = None
         self._pace = Pace(self.config.rate, self.config.top_rate)
-        self._tracklets = Tracklets.none(self.model, 1, self.device)
+        self._blank = Tracklets.none(self.model, 1, self.device)
+        self._tracklets: Tracklets | dict[str, np.ndarray] = self._blank
+        self._given_step = GivenStep(self.model, self.config)
         self._report = Report(0, -math.inf, np.zeros((0, COLUMNS)), None)
         self._hindsight, self._numbering = Hindsight(self.config.conf), Numbering()
 
@@ -142,7 +145,7 @@ class Tracker:
     def state_dict(self) -> dict[str, np.ndarray]:
         """All that `load_state_dict` needs to go on from the frame after `last_frame`."""
         clock = [self.last_frame, self._last_time, self._report.time, self._pace.interval]
-        tensors = self._tracklets.tensors("tracklets.") | (self._glance.tensors("glance.") if self._glance else {})
+        tensors = self._as_tensors().tensors("tracklets.") | (self._glance.tensors("glance.") if self._glance else {})
         state = {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
         state |= {f"hindsight.{name}": array for name, array in self._hindsight.state_dict().items()}
         state |= {f"numbering.{name}": array for name, array in self._numbering.state_dict().items()}
@@ -157,7 +160,7 @@ class Tracker:
 
         number, self._last_time, reported, self._pace.interval = state["clock"].tolist()
         self.last_frame, self._report = int(number), Report(int(number), reported, state["report"].copy(), None)
-        self._tracklets = self._tracklets.filled(tensors("tracklets."))
+        self._tracklets = self._blank.filled(tensors("tracklets."))
         self._glance = Glance(**tensors("glance.")) if part("glance.") else None
         self._hindsight.load_state_dict(part("hindsight."))
         self._numbering.load_state_dict(part("numbering."))
@@ -169,16 +172,19 @@ class Tracker:
             )
         if detector is None and not self._pace.due(frame.time - self._report.time):
             return Observed(frame.number, frame.time)
-        given = None if detector is None else as_detections(as_table(detector(frame)), self.model.config.signature_dim)
-        images = None if isinstance(frame, Tick) else torch.from_numpy(self._observer.pixels(frame))[None]
         self._observer.time, self._observer.glance = self._report.time, self._glance
-        return self._observer([frame], images, given)[0]
+        return self._observer.one(frame, None if detector is None else as_table(detector(frame)))
 
     @torch.inference_mode()
     def _advance(self, frame: Observed) -> Report:
         self.last_frame, self._last_time = frame.number, frame.time
+        if frame.given is not None:
+            self._tracklets, rows = self._given_step(frame.given, self._tracklets, frame.number)
+            self._report, self._glance = Report.of(frame.number, frame.time, rows), frame.glance
+            return self._report
         if frame.observation is None:
             return self._report.carried(frame.number, frame.time)
+        self._tracklets = self._as_tensors()
         if self.device.type == "cuda" and self._tracklets.alive.shape[1] < self.config.max_tracks:
             self._tracklets = self._tracklets.padded(self.config.max_tracks)
         self._tracklets, table = self._step(frame.observation, self._tracklets, torch.tensor([frame.number]))
@@ -186,6 +192,12 @@ class Tracker:
         self._pace.learn(self._report, report)
         self._report, self._glance = report, frame.glance
         return report
+
+    def _as_tensors(self) -> Tracklets:
+        """The exported step leaves the tracklets as arrays."""
+        if isinstance(self._tracklets, Tracklets):
+            return self._tracklets
+        return self._blank.filled({name: torch.from_numpy(array) for name, array in self._tracklets.items()})
 
     def _tabulated_step(
         self, observation: Observation, tracklets: Tracklets, number: torch.Tensor

@@ -1,0 +1,1 @@
+"""Tracking given boxes on a CPU, with the frame step exported to ONNX Runtime."""
