@@ -34,7 +34,8 @@ Online = Annotated[
     bool, typer.Option("--online", help="Use no later frame for any row: gaps stay unfilled.", rich_help_panel=PANEL)
 ]
 Conf = Annotated[
-    float | None, typer.Option("--conf", min=0, max=1, help="The score that starts a track.", rich_help_panel=PANEL)
+    float | None,
+    typer.Option("--conf", min=0, max=1, help="The least score of a reported track.", rich_help_panel=PANEL),
 ]
 Size = Annotated[
     int | None,

@@ -26,7 +26,7 @@ def redacted(source: str) -> str:
     """A URL without its login and its query, where tokens go. Anything else is unchanged."""
     if not (url := _URL.fullmatch(source)):
         return source
-    if re.search(r"/.*[?=]", url["login"] or ""):  # that @ may be inside a secret further on, so no part is safe
+    if re.search(r"[/?].*=", url["login"] or ""):  # that @ may be inside a secret further on, so no part is safe
         return f"{url['scheme']}://***"
     return f"{url['scheme']}://{url['host']}" + _PATH_SECRET.sub(r"\1=***", url["path"])
 

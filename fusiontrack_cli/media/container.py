@@ -36,6 +36,6 @@ def picture_stream(container: InputContainer, label: object) -> av.VideoStream:
 def frame_rate(stream: av.VideoStream) -> float:
     """The nominal rate where the average agrees with it, as for 29.97 fps. Else the average, as for a variable rate."""
     nominal, average = float(stream.guessed_rate or 0), float(stream.average_rate or 0)
-    if av.format.Flags.no_timestamps.value & stream.container.format.flags:
+    if av.format.Flags.no_timestamps in av.format.Flags(stream.container.format.flags):
         return float(stream.codec_context.framerate or average or DEFAULT_FPS)
     return nominal if nominal and (not average or abs(nominal / average - 1) < 0.01) else average or DEFAULT_FPS

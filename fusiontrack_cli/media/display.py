@@ -50,12 +50,12 @@ class VideoFrame(Frame):
         rgb = self.display.upright(scaled.to_ndarray()).copy()
         return hdr.tone_mapped(rgb, self.picture.color_trc) if self._is_hdr else rgb
 
-    def yuv(self) -> av.VideoFrame:
+    def yuv(self, spare: av.VideoFrame | None = None) -> av.VideoFrame:
         if self._is_hdr or self.picture.format.is_rgb or self.picture.format.has_palette:
             return super().yuv()
         size = even(self.size)
         stored = self._converted(size, "yuv420p", "MPEG")
-        copy = av.VideoFrame(*size, "yuv420p")
+        copy = spare or av.VideoFrame(*size, "yuv420p")
         copy.colorspace, copy.color_range = stored.colorspace, stored.color_range
         for target, plane in zip(planes(copy), planes(stored), strict=True):
             target[:] = self.display.upright(plane)

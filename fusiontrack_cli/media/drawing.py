@@ -39,11 +39,10 @@ def draw_boxes(
     shown = [
         index for index in np.argsort(corners[:, 3], kind="stable") if (corners[index, 2:] > corners[index, :2]).all()
     ]
-    crowded = len(shown) > 25
     for index in shown:  # from far to near
         left, top, right, bottom = corners[index].tolist()
         canvas.outline(left, top, right, bottom, _line_width(canvas), colours[index])
-    height = max(14, 2 * round(min(canvas.width, canvas.height) / (108 if crowded else 80)))
+    height = max(16, 2 * round(min(canvas.width, canvas.height) / 80))
     taken = np.zeros((canvas.height // 4 + 1, canvas.width // 4 + 1), bool)
     for index in reversed(shown):
         if labels[index]:
@@ -52,7 +51,7 @@ def draw_boxes(
 
 
 def _line_width(canvas: Canvas) -> int:
-    return 2 * max(1, round(min(canvas.width, canvas.height) / 760))
+    return 2 * max(1, round(min(canvas.width, canvas.height) / 640))
 
 
 def _place(box: list[int], size: tuple[int, int], canvas: Canvas, taken: np.ndarray) -> tuple[int, int]:

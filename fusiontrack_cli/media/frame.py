@@ -44,8 +44,11 @@ class Frame(ABC):
     def nbytes(self) -> int:
         """The memory that it holds."""
 
-    def yuv(self) -> av.VideoFrame:
-        """The upright picture as a new yuv420p frame of even size, to draw on and encode."""
+    def yuv(self, spare: av.VideoFrame | None = None) -> av.VideoFrame:
+        """The upright picture as a yuv420p frame of even size, to draw on and encode.
+
+        spare: an earlier result of the same size, which may be overwritten. Fresh memory costs more than the copy.
+        """
         return to_yuv(self.rgb(even(self.size)))
 
 
@@ -58,7 +61,7 @@ def to_yuv(rgb: np.ndarray) -> av.VideoFrame:
 
 def planes(picture: av.VideoFrame) -> list[np.ndarray]:
     """Views of a yuv420p frame's Y, U and V, each (height, width) uint8."""
-    return [np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in picture.planes]
+    return [np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in picture.planes]  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

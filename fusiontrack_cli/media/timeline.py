@@ -14,14 +14,15 @@ class Timeline:
 
     period:        the usual seconds between two frames
     one_to_one:    each packet is a frame. Elsewhere a packet may be a second field, or a picture that is never shown.
-    discontinuous: the container allows its clock to jump
+    discontinuous: a broadcast stream. Its clock may jump, and it loses packets without a trace, so for as long as
+                   its rate is steady, a gap in time is taken for lost frames.
     """
 
     def __init__(self, period: float, one_to_one: bool, discontinuous: bool) -> None:
         self.period, self.one_to_one, self.discontinuous = period, one_to_one, discontinuous
         self.number, self.time = 0, 0.0
         self.stamp: float | None = None
-        self._offset = 0.0
+        self._offset, self._steady = 0.0, discontinuous
         self._pending: list[float] = []
         self._failed: set[float] = set()
         self._tears: list[float] = []
@@ -71,6 +72,8 @@ class Timeline:
             self._offset = -stamp
         elif gap <= 0 or (self.discontinuous and gap > JUMP):
             self._offset = self.time + self.period - stamp
-        elif any(abs(stamp - tear) < 8 * self.period for tear in self._tears):
-            steps = max(1, round(gap / self.period))
+        else:
+            self._steady &= abs(math.remainder(gap, self.period)) < 0.05 * self.period
+            if self._steady or any(abs(stamp - tear) < 8 * self.period for tear in self._tears):
+                steps = max(1, round(gap / self.period))
         self.number, self.time, self.stamp = self.number + steps, stamp + self._offset, stamp

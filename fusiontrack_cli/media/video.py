@@ -15,7 +15,8 @@ from fusiontrack_cli.media.display import Display, VideoFrame
 from fusiontrack_cli.media.frame import Frame, Source, Span, check_size
 from fusiontrack_cli.media.timeline import REORDER, Timeline
 
-MOV, MATROSKA, AVI = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi"
+MOV, MATROSKA, AVI, TS = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "mpegts"
+TS_PACKET_SIZES = (188, 192, 204)
 SEEKABLE_CODECS = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores"}  # in MOV or Matroska, one packet is one frame
 MATROSKA_OVERHEAD = 256  # bytes: more than this between two packets were passed over as damaged
 
@@ -41,8 +42,12 @@ class Video(Source):
         with self._open() as container:
             stream = picture_stream(container, label)
             self._format, self._own_fps = container.format.name, frame_rate(stream)
-            self._untimed = bool(container.format.flags & av.format.Flags.no_timestamps.value)
-            self._discontinuous = bool(container.format.flags & av.format.Flags.ts_discont.value)
+            flags = av.format.Flags(container.format.flags)
+            self._untimed, self._discontinuous = (
+                av.format.Flags.no_timestamps in flags,
+                av.format.Flags.ts_discont in flags,
+            )
+            self._ragged = self._format == TS and all((container.size or 0) % size for size in TS_PACKET_SIZES)
             self._declared_end = self._end_of(container, stream)
             packets = self._packets(container, stream, self._timeline(False), _Reading())
             self.origin, first = self._first_picture(packets)
@@ -81,7 +86,7 @@ class Video(Source):
                         )
                     yield VideoFrame(number, time, self.size, picture, self._display)
                 latest = number
-        if not reading.whole or reading.reached < self._declared_end - max(0.2, 3 * timeline.period):
+        if self._ragged or not reading.whole or reading.reached < self._declared_end - max(0.2, 3 * timeline.period):
             self.warnings["end"] = (
                 f"{self.label}: the file is cut short. "
                 f"It stops at frame {timeline.number}, after {self._time(timeline):.2f} s."
@@ -124,9 +129,9 @@ class Video(Source):
                 if packet.stream.index != stream.index:
                     continue
                 stamp = stamp + timeline.period if ticks is None or self._untimed else float(ticks * packet.time_base)
-                if torn or (packet.is_corrupt and self._discontinuous):
+                if torn:
                     timeline.tear(stamp)
-                torn, reading.whole = packet.is_corrupt and self._discontinuous, not packet.is_corrupt
+                torn, reading.whole = False, not packet.is_corrupt
                 if not count and packet.is_keyframe:
                     opening = stamp
                 count += opening < math.inf

@@ -39,8 +39,12 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
 
     def chosen(self) -> dict[str, Any]:
         """Those that are not at their defaults, the tracker's settings among them."""
-        values = msgspec.to_builtins(self)
-        return values.pop("settings", {}) | values
+        values = msgspec.structs.asdict(self) | msgspec.structs.asdict(self.settings)
+        return {
+            name: value
+            for name, value in values.items()
+            if name != "settings" and value != getattr(Options(), name, None)
+        }
 
 
 class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

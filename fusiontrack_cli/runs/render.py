@@ -45,6 +45,7 @@ class Renderer:
         self._painter = TrackPainter(class_names, region)
         self._parts = list(parts)
         self._writer: VideoWriter | None = None
+        self._spare: av.VideoFrame | None = None
         self._thread = ThreadPoolExecutor(1)
         self._queued: deque[Future[None]] = deque()
         if missing := [path for path in map(self._part, parts) if not path.exists()]:
@@ -96,7 +97,8 @@ class Renderer:
         return self._files.result(VIDEO) if self._source.live else self._files.work / f"{tick}{VIDEO}"
 
     def _render(self, frame: Frame, tracks: Tracks) -> None:
-        picture, tick = frame.yuv(), round(frame.time / TICK)
+        picture, tick = frame.yuv(self._spare), round(frame.time / TICK)
+        self._spare = picture  # the encoder and the window both copy it
         self._painter.paint(picture, tracks)
         if self._window is not None:
             self._window.show(picture)

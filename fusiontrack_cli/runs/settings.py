@@ -34,7 +34,8 @@ class TrackerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
     ) -> "Tracker":
         from fusiontrack_cli.tracking.tracker import Tracker
 
-        values = msgspec.structs.asdict(self) | {"rate": math.inf if self.rate == "all" else self.rate}
+        values = msgspec.structs.asdict(self)
+        values["rate"] = math.inf if self.rate == "all" else self.rate
         return Tracker(model, device, fps=fps, class_names=class_names, **values)
 
 

@@ -19,7 +19,7 @@ VIDEO_SUFFIXES = {
 
 
 def find_sources(arguments: Sequence[str]) -> dict[str, str]:
-    """Each source by its name: an absolute path or an address. One that does not exist is left for its run to report."""
+    """Each source by its name: an absolute path or an address. A missing one is left for its run to report."""
     sources = list(dict.fromkeys(source for argument in arguments for source in _expand(argument)))
     names = [source_name(source) for source in sources]
     for qualify in (_with_folder, _with_suffix, _with_place):

@@ -1,0 +1,123 @@
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import av
+import numpy as np
+import pytest
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.media.address import address_name, redacted
+from fusiontrack_cli.media.source import open_source
+from fusiontrack_cli.media.window import Window
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://admin:hunter2@cam.test:554/door",
+        "rtsp://admin:a@b/c#hunter2@cam.test/door",
+        "rtsp://admin:hunter2?x@cam.test",
+        "http://cam.test/door.cgi?user=admin&pwd=hunter2",
+        "http://cam.test/door.cgi?user=admin&pwd=me@hunter2",
+        "http://cam.test?pwd=me@hunter2",
+        "rtsp://cam.test/user=admin_password=hunter2_channel=1",
+    ],
+)
+def test_no_password_is_left_in_a_label_or_name(url):
+    assert "hunter2" not in redacted(url) + address_name(url)
+
+
+def test_a_redacted_url_still_says_which_camera():
+    assert redacted("rtsp://admin:hunter2@cam.test:554/door") == "rtsp://cam.test:554/door"
+    assert address_name("rtsp://admin:hunter2@cam.test:554/door") == "door"
+
+
+def test_a_recording_over_http_is_read_as_a_file(make_video, tmp_path):
+    make_video("clip.mkv")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        base = f"http://me:hunter2@127.0.0.1:{server.server_port}"
+        source = open_source(f"{base}/clip.mkv")
+        assert not source.live and [frame.number for frame in source] == list(range(1, 31))
+        with pytest.raises(InputError, match=r"^http://127.0.0.1:\d+/gone.mkv: .*404"):
+            open_source(f"{base}/gone.mkv")
+        server.shutdown()
+
+
+def test_no_display_is_explained(monkeypatch):
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr(os, "environ", {})
+    with pytest.raises(InputError, match="no display"):
+        Window("title", (64, 48))
+
+
+class Camera:
+    """A real RTSP server on loopback, and 20 frames a second published to it."""
+
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.url, self.config = f"rtsp://me:hunter2@127.0.0.1:{port}/door", folder / "mediamtx.yml"
+        self.config.write_text(
+            f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\nrtmp: false\nhls: false\nwebrtc: false\nsrt: false\n"
+            "authInternalUsers: [{user: me, pass: hunter2, permissions: [{action: publish}, {action: read}]}]\n"
+            "paths: {door: {}}\n"
+        )
+
+    def start(self):
+        self.server = subprocess.Popen(["mediamtx", self.config], stdout=subprocess.PIPE)
+        next(line for line in self.server.stdout if b"[RTSP]" in line)
+        self.publisher = threading.Thread(target=self.publish)
+        self.publisher.start()
+        next(line for line in self.server.stdout if b"is publishing" in line)
+
+    def publish(self):
+        try:
+            with av.open(self.url, "w", "rtsp", container_options={"rtsp_transport": "tcp"}) as output:
+                stream = output.add_stream("libx264", 20, {"tune": "zerolatency", "g": "5"}, width=96, height=64)
+                began = time.monotonic()
+                for index in itertools.count():
+                    output.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((64, 96, 3), np.uint8), "rgb24")))
+                    time.sleep(max(0, began + index / 20 - time.monotonic()))
+        except av.FFmpegError:
+            return
+
+    def stop(self):
+        self.server.kill()
+        self.server.communicate()
+        self.publisher.join()
+
+
+@pytest.mark.skipif(not shutil.which("mediamtx"), reason="needs the RTSP server mediamtx, which conda-forge has")
+def test_rtsp_drops_frames_for_a_slow_reader_and_reconnects(tmp_path):
+    camera, said = Camera(tmp_path), []
+    camera.start()
+    try:
+        with pytest.raises(InputError, match="401") as refusal:
+            open_source(camera.url.replace("hunter2", "hunter3"))
+        source = open_source(camera.url)
+        source.report = said.append
+        frames, seen = source.frames(end=40), []
+        for frame in itertools.islice(frames, 4):
+            seen.append(frame)
+            time.sleep(0.5)
+        assert source.live and source.size == (96, 64) and seen[-1].number > 15 and "dropped" in source.warnings
+        camera.stop()
+        time.sleep(1)
+        camera.start()
+        seen += itertools.islice(frames, 20)
+        source.stop()
+        assert not list(frames)
+    finally:
+        camera.stop()
+    numbers, times = np.array([(frame.number, frame.time) for frame in seen]).T
+    assert len(seen) == 24 and np.diff(numbers).min() > 0 and np.diff(times).min() > 0 and np.diff(times).max() > 1
+    assert "Reconnecting" in said[0] and "connected again" in said[1]
+    assert "hunter" not in str([said, source.warnings, source.name, refusal.value])

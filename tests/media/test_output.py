@@ -1,0 +1,81 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.media.drawing import TrackPainter, colour_of, draw_boxes
+from fusiontrack_cli.media.frame import to_yuv
+from fusiontrack_cli.media.join import join
+from fusiontrack_cli.media.source import open_source
+from fusiontrack_cli.media.writer import TICK, VideoWriter
+
+
+def rendered(source, folder, start=0.0):
+    frames, parts = list(source.frames(start=start)), []
+    for half in (frames[:7], frames[7:]):
+        parts.append((round(half[0].time / TICK), folder / f"part{len(parts)}.mp4"))
+        with VideoWriter(parts[-1][1], source.size, source.fps, quick=True) as writer:
+            for frame in half:
+                writer.write(frame.yuv(), frame.time - half[0].time)
+    begin, end = source.origin + frames[0].time, source.origin + frames[-1].time + 1 / source.fps
+    join(parts, folder / "out.mp4", source.location, begin, end)
+    return folder / "out.mp4"
+
+
+@pytest.mark.parametrize("cores", [2, 16])
+@pytest.mark.parametrize("timing", [{"rate": Fraction(30000, 1001)}, {"times": [n * n / 200 for n in range(30)]}])
+def test_the_output_has_the_sources_frames_and_times(make_video, number_shown, tmp_path, monkeypatch, timing, cores):
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    source = open_source(make_video("a.mov", codec="png", pix_fmt="rgb24", size=(97, 65), options={}, **timing))
+    path = rendered(source, tmp_path)
+    output = open_source(path)
+    assert [frame.time for frame in output] == pytest.approx([frame.time for frame in source], abs=1e-4)
+    assert [number_shown(frame) for frame in output] == list(range(1, 31)) and not output.warnings
+    assert next(iter(output)).rgb()[4, 4].tolist() == pytest.approx([255, 0, 0], abs=8)
+    with av.open(str(path)) as container:
+        assert (container.streams.video[0].codec.name, container.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+    assert path.read_bytes().find(b"moov") < path.read_bytes().find(b"mdat")
+
+
+@pytest.mark.parametrize("start", [0.0, 0.5])
+@pytest.mark.parametrize(
+    ("name", "sound"), [("a.mp4", "aac"), ("a.ts", "aac"), ("a.mov", "pcm_mulaw"), ("a.avi", "mp3"), ("a.mkv", "flac")]
+)
+def test_the_sound_stays_in_step(make_video, tmp_path, name, sound, start):
+    source = open_source(make_video(name, sound=sound, options={"bf": "0"}))
+    path, (*_, last) = rendered(source, tmp_path, start), source
+    with av.open(str(path)) as container:
+        assert container.streams.audio[0].codec.name == "aac"
+        assert container.duration / 1e6 == pytest.approx(last.time + 0.1 - start, abs=0.15)
+        loud = [(f, np.flatnonzero(np.abs(f.to_ndarray()[0]) > 0.2)) for f in container.decode(audio=0)]
+    onset = next(frame.time + samples[0] / frame.rate for frame, samples in loud if len(samples))
+    assert onset == pytest.approx(1 - start, abs=0.15 if sound == "mp3" else 0.02)  # AVI can't hide MP3's lead-in
+
+
+def walker(number):
+    box = np.array([[20 + 10 * number, 100, 80 + 10 * number, 240]], np.float32)
+    return Tracks(number, number / 10, np.array([7]), box, np.ones(1), np.zeros(1, int))
+
+
+@pytest.mark.parametrize("in_yuv", [False, True])
+def test_box_label_and_trail_have_the_ids_colour(in_yuv):
+    painter = TrackPainter()
+    for number in range(30):
+        rgb = np.full((360, 640, 3), 60, np.uint8)
+        picture = to_yuv(rgb) if in_yuv else rgb
+        painter.paint(picture, walker(number))
+    rgb = picture.to_ndarray(format="rgb24") if in_yuv else rgb
+    coloured = np.abs(rgb.astype(int) - colour_of(7)).max(axis=2) < 12
+    assert np.flatnonzero(coloured[170]).tolist() == [310, 311, 368, 369]
+    assert coloured[86:100, 310:320].any() and rgb[86:100, 310:320].min() < 30  # the label, and its ink
+    assert rgb[238:242, 260, 0].max() > 110 and rgb[238:242, 200, 0].max() < 70  # a second of trail, and no more
+
+
+def test_labels_step_aside_and_boxes_may_leave_the_picture():
+    rgb, colours = np.zeros((360, 640, 3), np.uint8), [(255, 0, 0), (0, 255, 0), (0, 0, 255), (0, 0, 255)]
+    boxes = np.array([[100, 100, 160, 200], [102, 100, 162, 204], [-900, -900, -800, -800], [700, 10, 1e9, 50]])
+    draw_boxes(rgb, boxes, ["11", "12", "13", "14"], colours)
+    red, green, blue = ((rgb[:120, 104:118] == colour).all(axis=2).sum() for colour in colours[:3])
+    assert red > 50 and green > 50 and not blue and not rgb[:, 200:].any() and not rgb[:80].any()
