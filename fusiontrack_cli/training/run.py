@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import load_model
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.pretrained import initialise
 from fusiontrack_cli.training.folder import LOCK, claimed, remove
 from fusiontrack_cli.training.loop import STATE, WEIGHTS, Trainer
 from fusiontrack_cli.training.monitor import monitored
@@ -70,7 +70,4 @@ def _begin(model: FusionTrack, recipe: Recipe, folder: Path, init: str | None) -
         raise InputError(
             f"{init}: this is a run's resume state. To resume, leave out --init and give its folder as -o."
         )
-    own = model.state_dict()
-    fitting = {k: v for k, v in load_model(init).state_dict().items() if k in own and own[k].shape == v.shape}
-    model.load_state_dict(fitting, strict=False)
-    return origin, f"Starting a new run in {folder} from {init}."
+    return origin, f"Starting a new run in {folder}.\n{initialise(model, init)}"

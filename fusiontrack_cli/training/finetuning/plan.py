@@ -7,7 +7,7 @@ import msgspec
 from fusiontrack_cli.model.encoder import FrozenEncoder
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.finetuning.clips import PICTURES, TRACKS
-from fusiontrack_cli.training.recipe import Clips, Dataset, Recipe, Stage
+from fusiontrack_cli.training.recipe import Clips, Dataset, Recipe, Stage, Teaching
 
 DETECTION_SHARE = 0.72
 ROUND_MINUTES, MOST_ROUNDS = 20, 5
@@ -46,6 +46,7 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         pixels=Clips(clips, {PICTURES: 1}, (0.3, 4.0)),
         sizes=((_fitted(CROP[0], size), _fitted(CROP[1], size)),),
         queries=min(128, model.config.queries) if model.config.iou_aware else model.config.queries,
+        teaching=Teaching(matched_births=not model.config.iou_aware),
     )
     tracking = msgspec.structs.replace(
         detection,
@@ -56,10 +57,13 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         pixels=Clips(clips, {PICTURES: 1}, (0.06, 0.25)),
         boxes=Clips(2 * clips * (has_tracks and model.config.pair_bias), {TRACKS: 1}, (0.04, 0.25)),
     )
+    phases = [(detection, DETECTION_SHARE, 0.0), (tracking, 1 - DETECTION_SHARE, DETECTION_SHARE)]
+    if model.config.decoder == "shared":  # it has no branches to train apart
+        phases = [(msgspec.structs.replace(tracking, name="all", trains="all", frames=4), 1.0, 0.0)]
     rounds = min(MOST_ROUNDS, max(1, int(minutes / ROUND_MINUTES)))
     steps = []
     for done in range(rounds):
-        for stage, own, before in ((detection, DETECTION_SHARE, 0), (tracking, 1 - DETECTION_SHARE, DETECTION_SHARE)):
+        for stage, own, before in phases:
             name = stage.name if rounds == 1 else f"{stage.name}-{done + 1}"
             steps.append(Step(msgspec.structs.replace(stage, name=name), own / (rounds - done - before)))
     return steps

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+
+from fusiontrack_cli.data.dataset import read_dataset
+from fusiontrack_cli.training.batches import Batch
+from fusiontrack_cli.training.finetuning import pool
+from fusiontrack_cli.training.finetuning.classes import PRIOR, with_classes
+from fusiontrack_cli.training.finetuning.clips import MOST_GROWTH, sources_of, suited_size
+from fusiontrack_cli.training.finetuning.held_out import LEAST_FRAMES, HeldOut
+from fusiontrack_cli.training.finetuning.plan import plan
+from fusiontrack_cli.training.finetuning.split import Part, Stretch, split
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def dataset(data):
+    return read_dataset(data / "train")
+
+
+@pytest.fixture
+def training(dataset, tmp_path):
+    return split(dataset, tmp_path, tmp_path, 1000)[0]
+
+
+def pooled(model, training, folder, step):
+    stage = msgspec.structs.replace(plan(model, 1, 2, True, False)[step].stage, frames=2)
+    return pool.PooledBatches(stage, sources_of(training, 128, folder), 0, 16, [range(2)], 1, model)
+
+
+def test_the_end_is_held_out_and_never_reaches_training(dataset, tmp_path):
+    training, held_out = split(dataset, tmp_path, tmp_path, 1000)
+    assert [stretch.frames for stretch in training.stretches + held_out.stretches] == [range(1, 17), range(17, 21)]
+    sources = sources_of(training, 128, tmp_path)
+    assert {int(path.stem) for path in tmp_path.glob("*/*.jpg")} == set(range(1, 17))
+    assert [video.boxes.last_frame for video, *_ in sources.boxes["tracks"].videos] == [16]
+
+
+def test_long_videos_are_thinned_to_spread_pieces(dataset, tmp_path):
+    slow = replace(dataset, sequences=[replace(dataset.sequences[0], fps=0.5)])
+    training, _ = split(slow, tmp_path, tmp_path, 8)
+    assert [stretch.frames for stretch in training.stretches] == [range(1, 5), range(13, 17)]
+
+
+def test_small_objects_get_a_larger_size(training):
+    assert suited_size(training, 1280) == 1280
+    assert suited_size(training, 128) == 128 * MOST_GROWTH
+
+
+def test_known_classes_keep_their_scores_and_new_ones_start_blank(model):
+    images = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
+    mixed = with_classes(model, ["car", "pedestrian"])
+    before, after = (m.proposals(m.encoder(images, torch.tensor([[64.0, 64]]))).logits for m in (model, mixed))
+    torch.testing.assert_close(after[..., 1], before[..., 0])
+    assert after[..., 0].sigmoid().detach().numpy() == pytest.approx(PRIOR, rel=1e-4)
+    own, copied = (m.decoder.layers[-1].tracking.classify.weight for m in (model, mixed))
+    assert torch.equal(copied, own.expand(2, -1))
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_pooled_features_are_those_of_the_pictures(model, training, tmp_path, step):
+    (batch,) = pooled(model, training, tmp_path, step)[5]
+    assert batch.past_neck == bool(step)
+    found, expected = batch.encoded(model), Batch.encoded(batch, model)
+    assert found.shapes == expected.shapes
+    torch.testing.assert_close(found.values, expected.values, rtol=0, atol=5e-3)
+
+
+def test_the_pool_reuses_clips_within_its_memory(model, training, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "POOL_BYTES", 6 << 20)
+    batches, clips, largest = pooled(model, training, tmp_path, 0), set(), 0
+    for number in range(6 * pool.REUSE):
+        (batch,) = batches[number]
+        clips |= {clip.numpy().tobytes() for clip in batch.images.unbind(1)}
+        held = [tensor for clip in batches.pool.values() for tensor in (clip.images, *vars(clip.maps).values())]
+        largest = max(largest, sum(tensor.nbytes for tensor in held))
+    assert len(clips) == 6 * 2
+    assert pool.POOL_BYTES / 2 < largest <= pool.POOL_BYTES
+    assert torch.equal(pooled(model, training, tmp_path, 0)[number][0].images, batch.images)
+
+
+def test_box_clips_stand_for_every_class(model, training, tmp_path):
+    batches, rng = replace(pooled(model, training, tmp_path, 1), classes=3), np.random.default_rng(0)
+    clips = [batches.box_clip(rng, 0) for _ in range(20)]
+    assert all(torch.equal(clip.truth.classes.unique(), clip.detections.classes.unique()) for clip in clips)
+    assert {int(clip.truth.classes.max()) for clip in clips} == {0, 1, 2}
+
+
+def test_later_scorings_cover_the_frames_that_the_first_had_time_for(model, dataset):
+    held_out = HeldOut(Part([Stretch(dataset.sequences[0], range(3, 21))] * 2), CPU)
+    first = held_out.first_score(model.eval(), seconds=0)
+    assert [trial.frames for trial in held_out.trials] == [range(3, 3 + LEAST_FRAMES)]
+    assert held_out.score(model).scores.hota >= first.scores.hota > 0
