@@ -66,7 +66,8 @@ class Camera:
             port = free.getsockname()[1]
         self.url, self.config = f"rtsp://me:hunter2@127.0.0.1:{port}/door", folder / "mediamtx.yml"
         self.config.write_text(
-            f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\nrtmp: false\nhls: false\nwebrtc: false\nsrt: false\n"
+            f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n"
+            "rtmp: false\nhls: false\nwebrtc: false\nsrt: false\n"
             "authInternalUsers: [{user: me, pass: hunter2, permissions: [{action: publish}, {action: read}]}]\n"
             "paths: {door: {}}\n"
         )

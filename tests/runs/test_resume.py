@@ -13,7 +13,7 @@ OPTIONS = ("--format", "csv,jsonl,cvat", "--start", "0.3")
 
 def assert_equals_an_unbroken_run(track, *sources):
     track(*sources, *OPTIONS, "-o", "whole")
-    assert sorted(os.listdir("out")) == sorted(os.listdir("whole"))
+    assert sorted(path.name for path in Path("out").iterdir()) == sorted(path.name for path in Path("whole").iterdir())
     for whole in Path("whole").iterdir():
         resumed = Path("out", whole.name)
         if whole.suffix == ".mp4":

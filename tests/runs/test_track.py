@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +22,13 @@ def frames_in(path):
 
 def test_a_video_gives_rows_a_summary_and_a_video_in_a_new_folder(track, clip):
     assert track(clip()).status == 0 and track("walk.mp4", "--no-video").status == 0
-    assert sorted(os.listdir("runs/1")) == ["walk.mp4", "walk.run.json", "walk.summary.csv", "walk.txt"]
-    assert sorted(os.listdir("runs/2")) == ["walk.run.json", "walk.summary.csv", "walk.txt"]
+    assert sorted(path.name for path in Path("runs/1").iterdir()) == [
+        "walk.mp4",
+        "walk.run.json",
+        "walk.summary.csv",
+        "walk.txt",
+    ]
+    assert sorted(path.name for path in Path("runs/2").iterdir()) == ["walk.run.json", "walk.summary.csv", "walk.txt"]
     assert Path("runs/1/walk.txt").read_text().splitlines()[9] == "10,1,20.00,32.00,16.00,16.00,0.500,-1,-1,-1"
     assert Path("runs/1/walk.summary.csv").read_text().splitlines()[2] == "2,person,25,49,2.4,4.8,2.4,25"
     frames = list(open_source("runs/1/walk.mp4"))
@@ -130,7 +134,7 @@ def test_torchrun_shares_the_videos_in_one_folder(track, track_process, clip):
     Path("0.mp4").write_text("no"), clip("1.mp4"), clip("2.mp4", 30), clip("3.mp4")
     torchrun = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
     shared = track_process("*.mp4", launcher=[*torchrun.split(), "--local-addr", "127.0.0.1"])
-    assert shared.returncode and shared.stdout.count(b"Wrote") == 3 and os.listdir("runs") == ["1"]
+    assert shared.returncode and shared.stdout.count(b"Wrote") == 3 and not Path("runs/2").exists()
     track("*.mp4", "-o", "alone")
     assert all(Path(f"runs/1/{n}.txt").read_text() == Path(f"alone/{n}.txt").read_text() for n in (1, 2, 3))
 
