@@ -20,7 +20,7 @@ def map_tensors(function: Callable[[Tensor], Any], tree: T) -> T:
         return function(tree)
     if isinstance(tree, tuple):
         return tuple(map_tensors(function, item) for item in tree)  # type: ignore[return-value]
-    if dataclasses.is_dataclass(tree):
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         return type(tree)(**{name: map_tensors(function, value) for name, value in vars(tree).items()})
     return tree
 

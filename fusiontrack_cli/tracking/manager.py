@@ -40,7 +40,9 @@ class Manager:
     def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
         """Steps 1, 3 and 5 for the tracks: filter them, mark those that update, and end those lost for too long."""
         final = followed.predictions[-1]
-        classes = tracklets.classes[:, :, None, None].expand(-1, -1, final.logits.shape[2], 1)
+        # Given detections may have classes that the model doesn't. Their tracks are scored like its last.
+        classes = tracklets.classes.clamp(0, final.logits.shape[3] - 1)
+        classes = classes[:, :, None, None].expand(-1, -1, final.logits.shape[2], 1)
         slot_scores = final.logits.detach().gather(3, classes)[..., 0].sigmoid()
         slot = self.best_slots(tracklets, followed, slot_scores)
         queries, xyxy, scores = (_of_slot(t, slot) for t in (followed.queries, final.xyxy.detach(), slot_scores))

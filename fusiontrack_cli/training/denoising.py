@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.rows import choose, pack, take
+from fusiontrack_cli.model.rows import choose, pack, shapes_are_fixed, take
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.recipe import Teaching
@@ -27,7 +27,9 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
     if scale.parts > 1:  # the frame step sorts rows only if one is empty, which is the rule in a whole batch
         tracklets = tracklets.take(pack(tracklets.alive, tracklets.alive.shape[1], -tracklets.lost))
     real = tracklets.alive & (tracklets.keys >= 0)
-    count = math.ceil(max(1, int(scale.crew.largest(real.sum(1).max()))) * teaching.denoise)
+    wanted = (scale.crew.largest(real.sum(1).max()).clamp(min=1) * teaching.denoise).ceil()
+    most = teaching.rows or math.inf
+    count = int(most if shapes_are_fixed(wanted) else min(most, float(wanted)))
     if count > real.shape[1]:
         tracklets = tracklets.padded(count)
     rank = tracklets.alive * (
@@ -39,7 +41,8 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
         ~tracklets.alive & (roll(lesson.dice, 3, 1) < teaching.random_fakes) & lesson.truth.present.any(1, keepdim=True)
     )
     fakes = _random_fakes(model, tracklets, lesson)
-    return fakes.map(lambda fake, kept: choose(empty, fake, kept), tracklets)
+    tracklets = fakes.map(lambda fake, kept: choose(empty, fake, kept), tracklets)
+    return tracklets.replace(alive=tracklets.alive & (torch.arange(count, device=wanted.device) < wanted))
 
 
 def _random_fakes(model: FusionTrack, like: Tracklets, lesson: Lesson) -> Tracklets:

@@ -71,6 +71,8 @@ class Teaching(Config, frozen=True):
     """False negatives: the chance in each frame that a real tracklet is ended."""
     false_positives: Share = 0.0
     """The chance in each frame that a real tracklet gets a fake rival, from the nearest detection of nobody."""
+    rows: Count | None = None
+    """The most track queries in a clip. With it, one GPU runs a tracking stage as a CUDA graph, which is faster."""
     found_iou: Share = 0.5
     """τ_iou: without the assignment, a track that overlaps its target by less is not updated."""
 

@@ -1,6 +1,7 @@
 """Learning from one batch: an update of the weights for each window of its frames."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,7 @@ from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.criterion import Carried
 from fusiontrack_cli.training.recipe import Stage
+from fusiontrack_cli.training.replay import Replay, can_replay
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.stages import criterion_for, learning_rate, trainable
 
@@ -29,6 +31,9 @@ class Updater:
         self.parameters = matrices + vectors
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self._backward: Callable[[Batch, slice, Carried], tuple[dict[str, Tensor], Carried]] = self._differentiate
+        if device.type == "cuda" and not self.mixed and can_replay(self.criterion):
+            self._backward = Replay(self.criterion, self.parameters, device)
         self._terms: dict[str, list[Tensor]] = defaultdict(list)
         self._windows = self._skipped = 0
 
@@ -47,10 +52,7 @@ class Updater:
                 group["lr"] = rate
             self.optimizer.zero_grad()
             for index, part in enumerate(parts):
-                window = part.window(slice(first, first + stage.window), self.device)
-                with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
-                    terms, carried[index] = self.criterion(window, carried[index])
-                torch.stack(list(terms.values())).sum().backward()
+                terms, carried[index] = self._backward(part, slice(first, first + stage.window), carried[index])
                 for name, loss in terms.items():
                     self._terms[name].append(loss.detach())
             self.crew.add_gradients(self.parameters)
@@ -59,6 +61,12 @@ class Updater:
                 self.optimizer.step()
             else:
                 self._skipped += 1
+
+    def _differentiate(self, part: Batch, frames: slice, carried: Carried) -> tuple[dict[str, Tensor], Carried]:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
+            terms, carried = self.criterion(part.window(frames, self.device), carried)
+        torch.stack(list(terms.values())).sum().backward()
+        return terms, carried
 
     def report(self) -> dict[str, object]:
         """The mean losses since the last report, and how many updates were left out for not being finite."""

@@ -1,0 +1,69 @@
+"""The track branch's training pass as a CUDA graph: its many small kernels take longer to launch than to run."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from fusiontrack_cli.tracking.camera import Glance
+from fusiontrack_cli.tracking.graphs import Graphed
+from fusiontrack_cli.tracking.tracklets import Tracklets
+from fusiontrack_cli.training.batches import Batch, R
+from fusiontrack_cli.training.criterion import Carried, Criterion
+
+TRUTH_ROWS, DETECTION_ROWS = 192, 48
+"""Batches are padded to multiples of these, so that a few graphs serve them all."""
+
+
+def can_replay(criterion: Criterion) -> bool:
+    """Hungarian matching and talking to other processes happen on the host, so they can't be in a graph."""
+    stage, scale = criterion.stage, criterion.scale
+    on_host = stage.trains != "tracking" or stage.teaching.matched_births or criterion.model.config.dab
+    return stage.teaching.rows is not None and not on_host and scale.parts == 1 and not scale.checkpointing
+
+
+class Replay:
+    """Gives a window's losses, and sets the parameters' gradients."""
+
+    def __init__(self, criterion: Criterion, parameters: list[nn.Parameter], device: torch.device) -> None:
+        self._criterion, self._parameters, self._device = criterion, parameters, device
+        self._graphed = Graphed(self._gradients, device)
+
+    def __call__(self, batch: Batch, frames: slice, carried: Carried) -> tuple[dict[str, Tensor], Carried]:
+        window = batch.window(frames, self._device)
+        detections = window.detections and _padded(window.detections, DETECTION_ROWS)
+        window = replace(window, truth=_padded(window.truth, TRUTH_ROWS), detections=detections)
+        terms, gradients, carried = self._graphed(window, carried if carried.tracklets else self._start(window))
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient
+        return {name: loss.clone() for name, loss in terms.items()}, carried
+
+    def _start(self, window: Batch) -> Carried:
+        """No tracks and no earlier frame, in the shapes that later windows carry."""
+        model, filmed = self._criterion.model, len(window.whole_body)
+        tracklets = Tracklets.none(model, len(window.size), self._device).padded(
+            self._criterion.stage.teaching.rows or 1
+        )
+        return Carried(
+            tracklets, Glance.batched([Glance.blank()] * filmed) if filmed and model.config.camera_motion else None
+        )
+
+    def _gradients(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], list[Tensor | None], Carried]:
+        terms, carried = self._criterion(window, carried)
+        gradients = torch.autograd.grad(torch.stack(list(terms.values())).sum(), self._parameters, allow_unused=True)
+        whole = [
+            None if gradient is None else gradient.clone(memory_format=torch.contiguous_format)
+            for gradient in gradients
+        ]
+        return {name: loss.detach() for name, loss in terms.items()}, whole, carried
+
+
+def _padded(rows: R, multiple: int) -> R:
+    """Pad (frames, clips, rows, ...) with zeros."""
+
+    def pad(tensor: Tensor) -> Tensor:
+        missing = math.ceil(tensor.shape[2] / multiple) * multiple - tensor.shape[2]
+        return torch.cat([tensor, tensor.new_zeros(*tensor.shape[:2], missing, *tensor.shape[3:])], 2)
+
+    return rows.map(pad)
