@@ -73,7 +73,7 @@ def suited_size(part: Part, size: int) -> int:
         xyxy = stretch.targets().xyxy
         sides.append(np.sqrt((xyxy[:, 2:] - xyxy[:, :2]).prod(1)) * _scale(stretch.sequence.size or (size, size), size))
     growth = SMALL_SIDE / np.quantile(np.concatenate(sides), 0.25) if sides else 1
-    return size if growth <= 1 else 32 * round(size * min(growth, MOST_GROWTH) / 32)
+    return size if growth <= 1 else max(size, int(size * min(growth, MOST_GROWTH)) // 32 * 32)
 
 
 def _scale(picture: tuple[int, int], size: int) -> float:
