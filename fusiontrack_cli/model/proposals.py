@@ -12,7 +12,7 @@ from fusiontrack_cli.model.layers import mlp
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import pack, take
 
-FLOOR = 0.04
+FLOOR = 0.2
 """IoU-aware proposals under this score are left out, so that the decoder's work follows the number of people."""
 CELLS_PER_OBJECT = 6
 NMS_IOU = 0.7
