@@ -39,7 +39,8 @@ class Engine:
     def follow(self, inputs: Inputs, frames: Iterable[Any]) -> Iterator[Tracks]:
         """The tracks that are written, from wherever the tracker stands."""
         options, size = self.options, inputs.source.size if inputs.source else None
-        for tracks in self.tracker.follow(frames, inputs.detector or self._detector, options.online or inputs.live):
+        detector, online = inputs.detector or self._detector, options.online or inputs.live
+        for tracks in self.tracker.follow(frames, detector, online, read_ahead=not inputs.live):
             if options.region:
                 tracks = only(tracks, stands_in(options.region, tracks.xyxy, size))
             yield only(tracks, np.isin(tracks.classes, self._classes)) if self._classes else tracks

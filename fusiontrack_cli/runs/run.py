@@ -1,11 +1,10 @@
 """Tracking one source from end to end, with nothing written: what `track`, `eval` and `viz` all start from."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,14 +12,10 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.mot import read_detections
 from fusiontrack_cli.data.seqinfo import read_seqinfo
 from fusiontrack_cli.data.sequences import DET, LabelledSequence
-from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.frame import DEFAULT_FPS, Span
 from fusiontrack_cli.media.prefetch import prefetch
 from fusiontrack_cli.media.source import Source, open_source
-
-if TYPE_CHECKING:
-    from fusiontrack_cli.tracking.tracker import Tracker
 
 
 @dataclass(frozen=True)
@@ -76,13 +71,6 @@ class Inputs:
                 return
             if not span.is_before(number, time):
                 yield Tick(number, time)
-
-
-def track_all(tracker: "Tracker", inputs: Inputs, online: bool = False) -> Iterator[Tracks]:
-    """Each frame's tracks, from a fresh start: `Boxes.from_tracks(track_all(tracker, Inputs.of(sequence)))`."""
-    tracker.reset()
-    with closing(inputs.frames()) as frames:
-        yield from tracker.follow(frames, inputs.detector, online or inputs.live)
 
 
 def _read_for(source: Source, path: Path) -> Boxes:

@@ -1,6 +1,7 @@
 """Running a function of tensors as a CUDA graph, which replays its hundreds of small kernels in one call."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -52,8 +53,7 @@ class Graphed(Generic[P, T]):
                     del self._graphs[next(iter(self._graphs))]
                 self._graphs[key] = self._capture(args)
             inputs, graph, outputs = self._graphs[key]
-            for static, tensor in zip(inputs, tensors, strict=True):
-                static.copy_(tensor, non_blocking=True)
+            _copy(inputs, tensors)
             graph.replay()
         return outputs
 
@@ -76,3 +76,12 @@ class Graphed(Generic[P, T]):
         finally:
             FIXED_SHAPES.reset(token)
         return inputs, graph, outputs
+
+
+def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:
+    """Tensors of one kind are copied by a single kernel."""
+    kinds = defaultdict(list)
+    for target, source in zip(targets, sources, strict=True):
+        kinds[source.dtype, source.is_cuda and source.stride() == target.stride()].append((target, source))
+    for pairs in kinds.values():
+        torch._foreach_copy_([target for target, _ in pairs], [source for _, source in pairs], non_blocking=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -114,11 +115,7 @@ class Observer:
         batch = self._observe(images, torch.from_numpy(numbers), given, before)
         if self._on_gpu:
             batch = map_tensors(Tensor.clone, batch)
-        each = (
-            [batch]
-            if len(numbers) == 1
-            else [map_tensors(lambda t, i=i: t[i : i + 1], batch) for i in range(len(frames))]
-        )  # type: ignore[misc]
+        each = [map_tensors(itemgetter(slice(i, i + 1)), batch) for i in range(len(frames))]
         self.time, self.glance = frames[-1].time, each[-1][1]
         return [Observed(frame.number, frame.time, *item) for frame, item in zip(frames, each, strict=True)]
 

@@ -19,10 +19,10 @@ class Tile(NamedTuple):
 
 FEW_ROWS = 32768  # below this many (batch, query, head) rows, a GPU is filled only by running samples side by side
 TILES = {
-    ("forward", "few"): Tile(4, 16, 4),
-    ("forward", "many"): Tile(32, 1, 4),
-    ("backward", "few"): Tile(4, 4, 4),
-    ("backward", "many"): Tile(8, 4, 4),
+    ("forward", "few"): Tile(1, 16, 1),
+    ("forward", "many"): Tile(16, 2, 4),
+    ("backward", "few"): Tile(1, 4, 1),
+    ("backward", "many"): Tile(1, 16, 4),
 }
 
 

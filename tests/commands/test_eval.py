@@ -47,7 +47,7 @@ class FakeTracker:
                 detections(frame) if detections else np.array([[frame.number, 4, frame.number + 10, 24, 1]]),
             )
 
-    def follow(self, frames, detections=None, online=True):
+    def follow(self, frames, detections=None, online=True, read_ahead=False):
         self.calls.follow(online=online)
         for frame in frames:
             number, boxes = frame if isinstance(frame, tuple) else next(self.observe([frame], detections))

@@ -21,7 +21,7 @@ class FakeTracker:
     def reset(self):
         self.last_frame, self.seen, self.rows = 0, 0, []
 
-    def follow(self, frames, detections=None, online=True):
+    def follow(self, frames, detections=None, online=True, read_ahead=False):
         for frame in frames:
             at, _, number = os.environ.get("FAKE_SIGNAL", "0:0").partition(":")
             if frame.number == int(at):
