@@ -7,10 +7,12 @@ import msgspec
 import safetensors
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.presets import TUNINGS
 
 FORMAT = 1
 HEADER = "fusiontrack"
@@ -26,7 +28,8 @@ class _Header(_Version):
 
 def shipped_models() -> dict[str, Path]:
     folder = Path(str(resources.files("fusiontrack_weights")))
-    return {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    files = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    return files | dict.fromkeys(TUNINGS, folder / "default.safetensors")
 
 
 def save_model(model: FusionTrack, path: Path) -> None:
@@ -63,8 +66,11 @@ def load_model(name_or_file: str | Path) -> FusionTrack:
             version = msgspec.json.decode(header, type=_Version).format
             if version > FORMAT:
                 raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to open it.")
+            config = msgspec.json.decode(header, type=_Header).config
             with torch.random.fork_rng([]):
-                model = FusionTrack(msgspec.json.decode(header, type=_Header).config)
+                model = FusionTrack(
+                    replace(config, tracking=replace(config.tracking, **TUNINGS.get(str(name_or_file), {})))
+                )
             model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     except (safetensors.SafetensorError, msgspec.DecodeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]

@@ -45,3 +45,9 @@ PRESETS = {
         tracking=replace(_PLAIN_TRACKING, birth=0.5, conf=0.5, nms_iou=1, duplicate_iou=1),
     ),
 }
+
+TUNINGS: dict[str, dict[str, float | None]] = {
+    "accurate": {"size": 896, "rate": 15.0, "top_rate": 30.0},
+    "fast": {"size": 448, "rate": 4.0, "top_rate": 10.0},
+}
+"""Shipped models that are the default's weights with other tracking settings."""
