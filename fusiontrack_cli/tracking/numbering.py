@@ -10,6 +10,7 @@ class Numbering:
     def __init__(self) -> None:
         self._ids: dict[int, int] = {}
         self._given = 0
+        self.latest: tuple[list[int], np.ndarray] = [], np.zeros(0, np.int64)  # the last frame's keys and their IDs
 
     def tracks(self, number: int, time: float, rows: np.ndarray, living: np.ndarray) -> Tracks:
         """Number a frame's rows. Keys that are not among `living` are forgotten afterwards, so memory stays flat."""
@@ -18,6 +19,7 @@ class Numbering:
             self._given += 1
             self._ids[key] = self._given
         ids = np.array([self._ids[key] for key in keys], np.int64)
+        self.latest = keys, ids
         self._ids = {key: self._ids[key] for key in living.astype(np.int64).tolist() if key in self._ids}
         rows = rows[ids.argsort()]
         return Tracks(

@@ -50,7 +50,7 @@ class Tracker:
     fps:         the frame rate that `update` assumes when it is given no time
     class_names: those of the given detections' classes
 
-    Settings left at None are the model's own.
+    Settings left at None are the model's own. `on_step`, if set, is shown each frame and the tracklets before its step.
     """
 
     def __init__(
@@ -78,6 +78,7 @@ class Tracker:
         self.class_names = list(class_names or self.model.config.classes)
         self._observer = Observer(self.model, self.config, self.device)
         self._step = Graphed(self._tabulated_step, self.device)
+        self.on_step: Callable[[Observed, Tracklets], None] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -142,6 +143,10 @@ class Tracker:
             self._advance(observed)
             yield observed
 
+    def ids_by_key(self) -> dict[int, int]:
+        """The IDs in the last result, by the keys of their tracklets."""
+        return dict(zip(*self._numbering.latest, strict=True))
+
     def state_dict(self) -> dict[str, np.ndarray]:
         """All that `load_state_dict` needs to go on from the frame after `last_frame`."""
         clock = [self.last_frame, self._last_time, self._report.time, self._pace.interval]
@@ -178,6 +183,8 @@ class Tracker:
     @torch.inference_mode()
     def _advance(self, frame: Observed) -> Report:
         self.last_frame, self._last_time = frame.number, frame.time
+        if self.on_step is not None:
+            self.on_step(frame, self._as_tensors())
         if frame.given is not None:
             self._tracklets, rows = self._given_step(frame.given, self._tracklets, frame.number)
             self._report, self._glance = Report.of(frame.number, frame.time, rows), frame.glance
