@@ -36,13 +36,10 @@ class Glance(Rows):
     colours: Tensor
 
     @staticmethod
-    def blank() -> "Glance":
+    def blank(batch: int = 1) -> "Glance":
         """What comes before the first frame: it shows no motion and no cut."""
-        return Glance(
-            torch.zeros(1, HEIGHT, WIDTH),
-            torch.zeros(1, HEIGHT, WIDTH),
-            torch.zeros(1, 3, HEIGHT // COARSE, WIDTH // COARSE),
-        )
+        grey = torch.zeros(batch, HEIGHT, WIDTH)
+        return Glance(grey, grey, torch.zeros(batch, 3, HEIGHT // COARSE, WIDTH // COARSE))
 
     @staticmethod
     def of(images: Tensor, size: Tensor, objects: Detections) -> "Glance":

@@ -34,7 +34,8 @@ def prediction_losses(
     """
     matched, rows = matches >= 0, matches.clamp(min=0)
     true = take(truth.xyxy, rows)
-    wanted = F.one_hot(take(truth.classes, rows), prediction.logits.shape[-1]) * matched[..., None].float()
+    classes = torch.arange(prediction.logits.shape[-1], device=rows.device)
+    wanted = ((take(truth.classes, rows)[..., None] == classes) & matched[..., None]).float()
     error = (to_cxcywh(prediction.xyxy) - to_cxcywh(true)).abs()
     if picture is None:
         wanted = wanted * (iou(prediction.xyxy.detach(), true) if quality is None else quality)[..., None]

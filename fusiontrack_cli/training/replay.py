@@ -45,9 +45,7 @@ class Replay:
         tracklets = Tracklets.none(model, len(window.size), self._device).padded(
             self._criterion.stage.teaching.rows or 1
         )
-        return Carried(
-            tracklets, Glance.batched([Glance.blank()] * filmed) if filmed and model.config.camera_motion else None
-        )
+        return Carried(tracklets, Glance.blank(filmed) if filmed and model.config.camera_motion else None)
 
     def _gradients(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], list[Tensor | None], Carried]:
         terms, carried = self._criterion(window, carried)
