@@ -9,6 +9,7 @@ from fusiontrack_cli.commands.finetune import finetune
 from fusiontrack_cli.commands.sample import sample
 from fusiontrack_cli.commands.track import track
 from fusiontrack_cli.commands.train import train
+from fusiontrack_cli.commands.viz import viz
 from fusiontrack_cli.errors import InputError
 
 app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,6 +19,8 @@ app.command("evaluate", hidden=True)(evaluate)
 app.command()(sample)
 app.command()(train)
 app.command()(finetune)
+app.add_typer(viz, name="viz")
+app.add_typer(viz, name="visualize", hidden=True)
 
 
 @app.callback()

@@ -1,0 +1,1 @@
+"""Pictures of what the tracker sees, and of where it went wrong."""

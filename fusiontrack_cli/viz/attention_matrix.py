@@ -1,0 +1,114 @@
+"""The track-to-detection block of the shared self-attention (FusionTrack, Figure 7)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from fusiontrack_cli.viz import style
+from fusiontrack_cli.viz.snapshot import Snapshot
+
+MAX_TRACKS, MAX_DETECTIONS = 10, 12
+REST = ("other detections", "its own query", "other tracks")
+WORTH_A_COLUMN = 0.02
+HEIGHT, MATRIX_WIDTH, THUMBNAIL = 6.3, 6.0, 0.7  # inches
+
+
+@dataclass(frozen=True)
+class Block:
+    """The part that is drawn. values: (rows, columns + 3), the last three being `REST`, so that each row sums to 1."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def block(snapshot: Snapshot, layer: int, track: int | None) -> Block:
+    """The tracks nearest to the chosen one, or to the thick of the crowd, with each one's detection on the diagonal."""
+    attention, queries = snapshot.attention, snapshot.queries
+    assert attention is not None
+    rows = np.flatnonzero(queries.ids > 0)
+    centres = (queries.xyxy[rows, :2] + queries.xyxy[rows, 2:]) / 2
+    distances = np.linalg.norm(centres[:, None] - centres, axis=2)
+    spread = np.sort(distances, axis=1)[:, :MAX_TRACKS].sum(1) / (queries.xyxy[rows, 3] - queries.xyxy[rows, 1] + 1)
+    middle = spread.argmin() if track is None else (queries.ids[rows] == track).argmax()
+    rows = rows[np.argsort(distances[middle], kind="stable")[:MAX_TRACKS]]
+    rows = rows[np.lexsort((queries.ids[rows], ~queries.seen[rows]))]
+
+    weights, among_tracks = attention.to_detections[layer, rows], attention.to_tracks[layer, rows]
+    most = weights.max(0)
+    diagonal = [claim for claim in attention.claims[rows] if claim >= 0]
+    others = [column for column in np.argsort(-most) if column not in diagonal and most[column] >= WORTH_A_COLUMN]
+    others = sorted(others[: MAX_DETECTIONS - len(diagonal)], key=lambda column: weights[:, column].argmax())
+    columns = np.array(diagonal + others, int)
+    own = among_tracks[np.arange(len(rows)), rows]
+    rest = np.delete(weights, columns, 1).sum(1), own, among_tracks.sum(1) - own
+    return Block(rows, columns, np.column_stack([weights[:, columns], *rest]))
+
+
+def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, track: int | None, layer: int) -> Figure:
+    """layer: its number, from 1"""
+    attention, queries = snapshot.attention, snapshot.queries
+    assert attention is not None
+    part = block(snapshot, attention.layers.index(layer), track)
+    total = np.count_nonzero(queries.ids)
+    figure = style.new_figure(
+        HEIGHT,
+        "What each track attends to",
+        f"{style.plain(name)}, frame {snapshot.frame}. Self-attention of decoder layer {layer}, the mean over heads. "
+        + (f"{len(part.rows)} neighbours of {total} tracks." if len(part.rows) < total else ""),
+    )
+    tracks, detections = queries.xyxy[part.rows], attention.detections[part.columns]
+    ids, letters = [str(id_) for id_ in queries.ids[part.rows]], [chr(ord("a") + i) for i in range(len(detections))]
+
+    scene = style.place(figure, style.MARGIN, 1.2, 4.1, 3.9)
+    view = style.window(np.vstack([tracks, detections]), 4.1 / 3.9, 1.1)
+    style.show(scene, rgb, view)
+    for box in detections:
+        style.outline(scene, box, style.SKY)
+    for box, seen in zip(tracks, queries.seen[part.rows], strict=True):
+        style.outline(scene, box, style.ORANGE, style="-" if seen else ":")
+    heads = [(id_, style.head_of(box), style.ORANGE) for id_, box in zip(ids, tracks, strict=True)]
+    feet = [(text, style.head_of(box[[0, 3, 2, 1]]), style.SKY) for text, box in zip(letters, detections, strict=True)]
+    style.tag(scene, heads + feet)
+    keys = [("track", style.ORANGE, "-"), ("track, not found", style.ORANGE, ":"), ("detection", style.SKY, "-")]
+    style.legend_above(scene, [Patch(label=text, fill=False, ec=ink, ls=line, lw=1.5) for text, ink, line in keys])
+
+    count, across = part.values.shape
+    cell = min(0.62, MATRIX_WIDTH / across), min(0.75, 3.9 / count)
+    axes = style.place(figure, 5.65, 1.2, across * cell[0], count * cell[1])
+    image = axes.imshow(part.values, "Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), value in np.ndenumerate(part.values):
+        if value >= 0.005:
+            ink = "white" if value > 0.55 else style.INK
+            axes.text(column, row, f"{100 * value:.0f}", ha="center", va="center", color=ink, size=9.5)
+    for row, claim in enumerate(attention.claims[part.rows]):
+        for (column,) in np.argwhere(part.columns == claim):
+            style.outline(axes, np.array([column, row] * 2) + np.repeat([-0.46, 0.46], 2), style.ORANGE, 1.8)
+    axes.axvline(len(detections) - 0.5, color=style.FAINT, lw=0.8)
+    axes.set_xticks(range(len(detections), across), REST, rotation=90, size=9)
+    axes.set_yticks([])
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set(visible=True, color=style.FAINT, linewidth=0.8)
+
+    for row, box in enumerate(tracks):
+        side = _thumbnail(style.place(figure, 5.2, 1.2 + row * cell[1], 0.4, 0.96 * cell[1]), rgb, box)
+        weight = "bold" if ids[row] == str(track) else "normal"
+        side.set_ylabel(f"ID {ids[row]}", rotation=0, ha="right", va="center", weight=weight)
+    for column, box in enumerate(detections):
+        top = style.place(figure, 5.65 + (column + 0.03) * cell[0], 1.15 - THUMBNAIL, 0.94 * cell[0], THUMBNAIL)
+        _thumbnail(top, rgb, box).set_title(letters[column], loc="center", pad=3)
+    bar = style.place(figure, 5.65, 5.5, 3, 0.13)
+    figure.colorbar(image, bar, orientation="horizontal", format=lambda share, _: f"{100 * share:.0f}")
+    bar.set_xlabel("Share of the track's attention (%)")
+    claim_key = Patch(label="the detection that it claimed", fill=False, ec=style.ORANGE, lw=1.8)
+    if (attention.claims >= 0).any():
+        bar.legend(handles=[claim_key], loc="center left", bbox_to_anchor=(1.08, 0.5))
+    return figure
+
+
+def _thumbnail(axes: Axes, rgb: np.ndarray | None, xyxy: np.ndarray) -> Axes:
+    style.show(axes, rgb, style.window(xyxy, axes.bbox.width / axes.bbox.height, 1.0))
+    return axes

@@ -1,0 +1,36 @@
+"""Writing pictures and videos: checked before any work, and whole or not at all."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from fusiontrack_cli.evaluation.outputs import Outputs, write
+from fusiontrack_cli.media.writer import VideoWriter
+from fusiontrack_cli.runs.files import replacing
+from fusiontrack_cli.viz.style import png
+from fusiontrack_cli.viz.subject import Subject
+
+
+def reserve(subject: Subject, view: str, moving: bool = False) -> Path:
+    """The view's file, if it may be written."""
+    path = subject.path(view, ".mp4" if moving else ".png")
+    Outputs(path.parent, force=subject.request.force).check([path.name])
+    return path
+
+
+def write_picture(path: Path, rgb: np.ndarray) -> Path:
+    write(path, png(rgb))
+    return path
+
+
+def write_video(path: Path, pictures: Iterable[tuple[float, np.ndarray]], fps: float) -> Path:
+    """pictures: each with its time in seconds, and all of one size. One at least."""
+    rest = iter(pictures)
+    began, first = next(rest)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, VideoWriter(draft, (first.shape[1], first.shape[0]), fps) as video:
+        for time, rgb in chain([(began, first)], rest):
+            video.write(rgb, time - began)
+    return path

@@ -1,0 +1,152 @@
+"""Reading the model's tensors.
+
+The tracker's own step may be a CUDA graph or an ONNX model, and hooks turn off some of PyTorch's fused kernels.
+So the recorder repeats each step on the side, from the same inputs, and the tracker's results can't change.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fusiontrack_cli.model.attention import DeformableAttention, SelfAttention
+from fusiontrack_cli.model.boxes import TINY, areas, intersection
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.queries import Followed, Objects, Observation
+from fusiontrack_cli.model.rows import choose, take
+from fusiontrack_cli.tracking.export.given_step import _observation
+from fusiontrack_cli.tracking.manager import Manager
+from fusiontrack_cli.tracking.step import step
+from fusiontrack_cli.tracking.tracker import Observed, Tracker
+from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
+from fusiontrack_cli.viz.forecaster import Forecaster
+from fusiontrack_cli.viz.snapshot import Attention, Queries, Snapshot
+
+
+class Recorder:
+    """Set it as a tracker's `on_step`, and take the snapshots from `pending`."""
+
+    def __init__(self, tracker: Tracker, attention: bool = False, forecasters: Sequence[Forecaster] = ()) -> None:
+        self._model, self._config, self._attention = tracker.model, tracker.config, attention
+        self._forecasters = forecasters
+        self.pending: deque[Snapshot] = deque()
+
+    def __call__(self, frame: Observed, tracklets: Tracklets) -> None:
+        observation = frame.observation
+        if frame.given is not None:
+            observation = _observation(self._model, {name: torch.tensor(array) for name, array in frame.given.items()})
+        if observation is None:
+            return
+        manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.keys.device))
+        with _tapped(self._model) as taps:
+            done = step(self._model, manager, observation, tracklets)
+        before, verdict, objects = done.before, manager.verdict, done.followed.newborn or observation.objects
+        alive = before.alive[0]
+        forecasts = [forecaster.advance(observation, done, verdict.seen) for forecaster in self._forecasters]
+        claimed = take(objects.xyxy, verdict.claims.clamp(min=0))
+        columns = {
+            "frames": torch.full_like(before.keys, frame.number)[0],
+            "keys": before.keys[0],
+            "ids": torch.zeros_like(before.keys)[0],
+            "xyxy": verdict.xyxy[0],
+            "scores": verdict.scores[0],
+            "seen": verdict.seen[0],
+            "covered": _covered(verdict.xyxy[0], alive & verdict.shown[0]),
+            "slots": manager.slots[0],
+            "slot_scores": manager.slot_scores[0],
+            "tokens": _influence(taps.fuser) if taps.fuser else verdict.xyxy[0, :, :0],
+            "found": choose(verdict.claims >= 0, claimed, verdict.xyxy)[0],
+            "gaps": before.lost[0],
+            "forecasts": torch.stack(forecasts, 1) if forecasts else verdict.xyxy[0, :, None][:, :0],
+        }
+        queries = Queries(**{name: _host(column[alive]) for name, column in columns.items()})
+        attention = _attention(taps, manager, observation, objects, alive) if self._attention else None
+        self.pending.append(Snapshot(frame.number, frame.time, queries, attention))
+
+
+class _Witness(Manager):
+    """Keeps what it decides."""
+
+    def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
+        self.verdict = super().judge(tracklets, followed)
+        return self.verdict
+
+    def best_slots(self, tracklets: Tracklets, followed: Followed, scores: Tensor) -> Tensor:
+        self.slots, self.slot_scores = super().best_slots(tracklets, followed, scores), scores
+        return self.slots
+
+
+@dataclass
+class _Taps:
+    """shared: (queries, keys) by layer number;  samples: anchors, locations and weights;  fuser: (rows, n, n)"""
+
+    shared: dict[int, Tensor] = field(default_factory=dict)
+    samples: list[tuple[Tensor, Tensor, Tensor]] = field(default_factory=list)
+    fuser: list[Tensor] = field(default_factory=list)
+
+
+@contextmanager
+def _tapped(model: FusionTrack) -> Iterator[_Taps]:
+    taps = _Taps()
+
+    def shared(number: int, _: nn.Module, inputs: tuple[Any, ...]) -> None:
+        taps.shared[number] = inputs[1][0].softmax(-1).mean(0)
+
+    def samples(module: DeformableAttention, inputs: tuple[Any, ...]) -> None:
+        locations, weights = module.samples(*inputs)
+        taps.samples.append((inputs[1][0], locations[0], weights[0]))
+
+    def fuser(layer: nn.TransformerEncoderLayer, inputs: tuple[Any, ...]) -> None:
+        taps.fuser.append(layer.self_attn(inputs[0], inputs[0], inputs[0], need_weights=True)[1])
+
+    with ExitStack() as hooks:
+        for number, layer in enumerate(model.decoder.layers, 1):
+            for module in layer.modules():
+                if isinstance(module, SelfAttention):
+                    hooks.enter_context(module.register_forward_pre_hook(partial(shared, number)))
+                elif isinstance(module, DeformableAttention):
+                    hooks.enter_context(module.register_forward_pre_hook(samples))
+        for layer in model.memory.track_fuser.layers if model.memory.track_fuser else ():
+            hooks.enter_context(layer.register_forward_pre_hook(fuser))
+        yield taps
+
+
+def _attention(taps: _Taps, manager: _Witness, observation: Observation, objects: Objects, alive: Tensor) -> Attention:
+    tracks, slots = manager.slot_scores.shape[1:]
+    # Track queries come last, also in a decoder that they share with the detect queries.
+    winners = (torch.arange(-tracks, 0, device=alive.device) * slots + manager.slots[0])[alive]
+    shared = torch.stack([matrix[winners] for matrix in taps.shared.values()])
+    to_objects, to_tracks = shared[..., : -tracks * slots], shared[..., -tracks * slots :]
+    valid, claims = objects.valid[0], manager.verdict.claims[0, alive]
+    anchors, points, weights = (np.array([_host(layer[part][winners]) for layer in taps.samples]) for part in range(3))
+    return Attention(
+        layers=list(taps.shared),
+        detections=_host(objects.xyxy[0, valid]),
+        claims=_host(torch.where(claims >= 0, valid.cumsum(0)[claims] - 1, -1)),
+        to_detections=_host(to_objects[..., valid]),
+        to_tracks=_host(to_tracks.unflatten(2, (tracks, slots)).sum(3)[..., alive]),
+        anchors=anchors,
+        points=points * _host(observation.size[0]) if taps.samples else points,
+        weights=weights,
+    )
+
+
+def _influence(maps: list[Tensor]) -> Tensor:
+    """The score token's row in the product of the fuser's attention maps (FusionTrack, section 5.3)."""
+    return reduce(torch.matmul, reversed(maps))[:, -1]
+
+
+def _covered(xyxy: Tensor, present: Tensor) -> Tensor:
+    """Whoever's feet are lower in the picture stands nearer."""
+    nearer = present & (xyxy[:, 3] > xyxy[:, 3:])
+    return (intersection(xyxy[:, None], xyxy) * nearer).amax(1) / areas(xyxy).clamp(min=TINY)
+
+
+def _host(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()

@@ -1,0 +1,90 @@
+"""What the views draw: one step of the model, on the host."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+OCCLUDED = 0.3
+"""A track counts as occluded when a nearer one covers this share of its box."""
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """The tracks that entered the decoder, one row each. Rows of several steps can be joined.
+
+    frames, keys, ids: (rows,); the ID is 0 for a tracklet that has not been reported
+    xyxy, scores:      (rows, 4) and (rows,), the step's output
+    seen, covered:     (rows,), whether it was found, and the largest share of its box under one that stands nearer
+    slots:             (rows,), the query of its group that won;  slot_scores: (rows, slots)
+    tokens:            (rows, layers + 2), each fuser token's weight in the appearance; no columns without a fuser
+    found:             (rows, 4), the box of the detection that it claimed, or else `xyxy`
+    gaps:              (rows,), the seconds since it was last found
+    forecasts:         (rows, predictors, 4), where each predictor expected it
+    """
+
+    frames: np.ndarray
+    keys: np.ndarray
+    ids: np.ndarray
+    xyxy: np.ndarray
+    scores: np.ndarray
+    seen: np.ndarray
+    covered: np.ndarray
+    slots: np.ndarray
+    slot_scores: np.ndarray
+    tokens: np.ndarray
+    found: np.ndarray
+    gaps: np.ndarray
+    forecasts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @property
+    def occluded(self) -> np.ndarray:
+        return self.covered >= OCCLUDED
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """The attention of each track's winning query, in the layers that track queries pass through.
+
+    layers:        their numbers, from 1
+    detections:    (objects, 4);  claims: (tracks,), the one that each track claimed, or -1
+    to_detections: (layers, tracks, objects), the mean over heads
+    to_tracks:     (layers, tracks, tracks); with `to_detections`, each row sums to 1
+    anchors:       (layers, tracks, 4), the boxes that the points are placed around
+    points:        (layers, tracks, heads, levels, points, 2), in pixels
+    weights:       (layers, tracks, heads, levels, points), which sum to 1 for each head
+
+    With given detections the queries read no pixels, and the last three have no layers.
+    """
+
+    layers: list[int]
+    detections: np.ndarray
+    claims: np.ndarray
+    to_detections: np.ndarray
+    to_tracks: np.ndarray
+    anchors: np.ndarray
+    points: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    frame: int
+    time: float
+    queries: Queries
+    attention: Attention | None
+
+    def numbered(self, ids: dict[int, int]) -> "Snapshot":
+        """With the IDs that the tracklets' keys were given."""
+        numbers = np.array([ids.get(key, 0) for key in self.queries.keys.tolist()], np.int64)
+        return replace(self, queries=replace(self.queries, ids=numbers))
