@@ -48,7 +48,7 @@ def test_long_videos_are_thinned_to_spread_pieces(dataset, tmp_path):
 
 def test_small_objects_get_a_larger_size(training):
     assert suited_size(training, 1280) == 1280
-    assert suited_size(training, 128) == 128 * MOST_GROWTH
+    assert suited_size(training, 64) == 64 * MOST_GROWTH
 
 
 def test_known_classes_keep_their_scores_and_new_ones_start_blank(model):
