@@ -22,17 +22,17 @@ class TrackingConfig(Config, frozen=True):
     """How many frames a second the encoder sees on a CPU while motion is predictable; None for all."""
     top_rate: Positive | None = 15.0
     """How far the rate rises when it is not; None to keep it fixed."""
-    birth: Share = 0.3
+    birth: Share = 0.38
     """θ_det: a detection above it may start a tracklet."""
-    debut: Share = 0.5
+    debut: Share = 0.55
     """A new tracklet above it is reported at once; the others wait until the track branch confirms them."""
-    conf: Share = 0.4
+    conf: Share = 0.45
     """θ_conf: a track above it is reported."""
-    nms_iou: Share = 0.6
+    nms_iou: Share = 0.5
     """θ_IoU: a detection that overlaps a track by more starts no tracklet."""
     duplicate_iou: Share = 0.9
     """θ_NMS, for detections and for tracks."""
-    claim: Share = 0.2
+    claim: Share = 0.3
     """The least probability at which a track claims an object."""
     max_lost: Positive = 4.0
     """Seconds without an update after which a tracklet ends."""

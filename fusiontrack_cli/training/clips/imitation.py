@@ -52,15 +52,14 @@ def imitate(rng: np.random.Generator, paths: Paths, signature_dim: int) -> BoxCl
 
     true = seen[:, :people]
     front = np.take_along_axis(true, occluder[..., None], 1)
-    boxes, scores = _found(rng, noise, true, front, visibility, strong, paths.jittery)
-    doubles = _distorted(noise, true, 0.15, fresh=0.3)
-    double_scores = scores * expit(noise(people) * 1.2 + rng.uniform(-5, -2.5) - strong + 1.5 * (1 - visibility))
+    boxes, own_scores = _found(rng, noise, true, front, visibility, strong, paths.jittery)
+    doubles, double_scores = _doubles(rng, noise, true, front, visibility, strong)
     ghosts = _distorted(noise, seen[:, people:], 0.06, fresh=0.7)
     ghost_scores = (
-        0.7 * expit(0.8 * noise(PHANTOMS) + rng.normal(-2.5 - 1.5 * strong, 1.2, PHANTOMS)) * (inside[:, people:] > 0.5)
+        0.7 * expit(0.8 * noise(PHANTOMS) + rng.normal(-2.5 - 2.5 * strong, 1.2, PHANTOMS)) * (inside[:, people:] > 0.5)
     )
     xyxy = np.concatenate([boxes, doubles, ghosts], 1)
-    scores = np.concatenate([scores * present, double_scores * present, ghost_scores], 1)
+    scores = np.concatenate([own_scores * present, double_scores * present, ghost_scores], 1)
     if rng.random() < 0.3:
         xyxy = xyxy.clip(0, np.tile(paths.size, 2))
     valid = (scores > log_uniform(rng, 0.04, 0.35)) & (xyxy[..., 2:] > xyxy[..., :2] + 1).all(-1)
@@ -73,12 +72,14 @@ def imitate(rng: np.random.Generator, paths: Paths, signature_dim: int) -> BoxCl
     if with_pixels and signature_dim:
         looks = _looks(rng, noise, occluder, visibility, signature_dim)
     valid, scores, xyxy, looks = (column[np.arange(frames)[:, None], order] for column in (valid, scores, xyxy, looks))
-    valid &= _unsuppressed(xyxy, valid, rng.uniform(0.62, 0.8))
+    valid &= _unsuppressed(xyxy, valid, rng.uniform(0.64, 0.74))
 
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array if array.dtype == bool else array.astype(np.float32))
 
     nobody = np.zeros_like(present)
+    if paths.jittery:  # the detections come from videos in which the wholly hidden have no box
+        present = present & ((visibility > 0.1) | (own_scores > 0.3))
     truth = Truth(tensor(present), tensor(nobody), tensor(true), tensor(nobody).long(), tensor(visibility))
     detections = Detections(tensor(valid), tensor(scores), torch.zeros(valid.shape).long(), tensor(xyxy), tensor(looks))
     return BoxClip(truth, paths.interval, detections, tensor(camera), paths.size if with_pixels else (0, 0))
@@ -142,8 +143,8 @@ def _found(
     people, hidden = true.shape[1], 1 - visibility
     if strong:
         needed, top, spread, unease = (
-            rng.uniform(-0.25, 0.15),
-            rng.uniform(0.88, 0.99),
+            rng.uniform(-0.35, 0.05),
+            rng.uniform(0.93, 1),
             log_uniform(rng, 0.005, 0.025),
             0.3,
         )
@@ -155,7 +156,11 @@ def _found(
             1.0,
         )
     difficulty = rng.exponential(unease * rng.uniform(0.3, 2), people)
-    clarity = np.minimum(8 * (visibility - needed), 4) - difficulty + rng.uniform(0.5, 1.2) * noise(people)
+    clarity = (
+        np.minimum(8 * (visibility - needed), 4)
+        - difficulty
+        + rng.uniform(0.5, 1.2) * (1 - 0.4 * strong) * noise(people)
+    )
     clarity -= 6 * (noise(people, seconds=0.3) > rng.uniform(1.8, 3.5) + strong) + 3 * (visibility < 0.03)
     doubt = 1 - expit(clarity - 1)
     error = spread * (1 + 1.5 * hidden + 2 * doubt - 0.9 * jittery)
@@ -164,6 +169,18 @@ def _found(
     if not strong and rng.random() < 0.4:  # a detector of visible parts
         boxes[..., 3] -= (true[..., 3] - true[..., 1]) * hidden * 0.4 * noise(people, seconds=1).clip(0, 1.3)
     return boxes, top * expit(clarity)
+
+
+def _doubles(
+    rng: np.random.Generator, noise: _Noise, true: np.ndarray, front: np.ndarray, visibility: np.ndarray, strong: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A second box for each person, mostly too weak to show. Where two overlap, it takes edges from both."""
+    people = true.shape[1]
+    tangle = np.minimum(1, 2.5 * (1 - visibility)) * (front != true).any(-1)
+    mixed = true + (front - true) * expit(2.5 * noise(people, 4, fresh=0.25)) * (tangle > 0.3)[..., None]
+    usable = (mixed[..., 2:] - mixed[..., :2] > 0.5 * (true[..., 2:] - true[..., :2])).all(-1, keepdims=True)
+    clarity = 1.7 * noise(people, seconds=0.3) + rng.uniform(-6.5, -4) - strong + rng.uniform(1, 3.5) * tangle
+    return _distorted(noise, np.where(usable, mixed, true), 0.15, fresh=0.3), (0.9 if strong else 0.65) * expit(clarity)
 
 
 def _distorted(noise: _Noise, xyxy: np.ndarray, error: float | np.ndarray, fresh: float) -> np.ndarray:

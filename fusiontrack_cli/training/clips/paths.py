@@ -74,7 +74,8 @@ class DetectedPaths:
     def paths(self, rng: np.random.Generator, shape: ClipShape) -> Paths:
         video, size, tracklets = self.videos[rng.integers(len(self.videos))]
         stride = max(1, round(shape.draw_interval(rng) * video.fps))
-        offsets, count = stride * np.arange(shape.frames), rng.integers(3, 12)
+        haste = 1 + (rng.random() < 0.2)  # the quickest moves are the ambiguous ones, so tracklets lack them
+        offsets, count = haste * stride * np.arange(shape.frames), rng.integers(3, 12)
         weights = np.sqrt([len(tracklet) for tracklet in tracklets])
         picked = (tracklets[i] for i in rng.choice(len(tracklets), count, p=weights / weights.sum()))
         xyxy = np.stack([boxes[bounced(offsets + rng.integers(2 * len(boxes)), len(boxes))] for boxes in picked], 1)
@@ -82,8 +83,8 @@ class DetectedPaths:
         width = np.median(xyxy[..., 2] - xyxy[..., 0])
         mirror = rng.random(count) < 0.5
         xyxy[:, mirror, ::2] = -xyxy[:, mirror, 2::-2]
-        places = rng.uniform(-1, 1, count) * count * rng.uniform(0.15, 0.5)
-        walks = wander(rng, offsets / video.fps, count, (3, 12)) * rng.uniform(0, 1.5, count)
+        places = rng.uniform(-1, 1, count) * count * rng.uniform(0.2, 0.7)
+        walks = wander(rng, offsets / haste / video.fps, count, (3, 12)) * rng.uniform(0, 1.5, count)
         xyxy[..., ::2] += (size[0] / 2 - xyxy[..., ::2].mean((0, 2)) + width * (places + walks))[..., None]
         xyxy[..., 1::2] += (rng.normal(0, 0.06 * width, count))[:, None]
         everywhere = np.ones(xyxy.shape[:2], bool)
