@@ -13,7 +13,7 @@ DETECTION_SHARE = 0.72
 ROUND_MINUTES, MOST_ROUNDS = 20, 5
 """A long budget is spent in rounds, so that the best weights can come from before any overfitting."""
 CROP = (448, 320)
-DETECTION_RATES, TRACKING_RATES = (4e-4, 1.5e-3), (2e-4, 4e-4)
+DETECTION_RATES, TRACKING_RATES = (1.5e-4, 1.5e-3), (1e-4, 2e-4)
 """For known classes, and with a new one."""
 WHOLE_ENCODER_RATE = 0.1
 """The factor on them where a pretrained backbone learns too."""
