@@ -10,23 +10,28 @@ from fusiontrack_cli.viz import style
 from fusiontrack_cli.viz.snapshot import Attention, Snapshot
 
 COLOURS = colormaps["inferno"]
-SPREAD = 0.035
+SPREAD = 0.045
 """The standard deviation of each point's blob, in heights of the anchor."""
 CELLS = 320
 CLOSE_UP = 0.52  # width over height
-DOT_AREA = 420  # square points, for all of one query's points together
+DOT_AREA = 240  # square points, for all of one query's points together
 GAP = 0.06
 
 
-def heat(points: np.ndarray, weights: np.ndarray, anchor: np.ndarray, view: np.ndarray) -> np.ndarray:
-    """One query's weights as blobs around its points, on a grid over `view`: (rows, columns), 1 at the peak."""
+def heat(
+    points: np.ndarray, weights: np.ndarray, anchor: np.ndarray, view: np.ndarray, kept: np.ndarray | int = 1
+) -> np.ndarray:
+    """One query's weights as blobs around its points, on a grid over `view`: (rows, columns), 1 at the peak.
+
+    kept: 1 for each point that is drawn, flattened. The peak is that of all points.
+    """
     size, points, weights = view[2:] - view[:2], points.reshape(-1, 2), weights.ravel()
     counts = np.ceil(CELLS * size / size.max()).astype(int)
     spread = max(SPREAD * (anchor[3] - anchor[1]), size.max() / CELLS)
     xs, ys = (view[axis] + (np.arange(counts[axis]) + 0.5) * size[axis] / counts[axis] for axis in (0, 1))
     across, down = (np.exp(-0.5 * ((at[:, None] - points[:, i]) / spread) ** 2) for i, at in enumerate((xs, ys)))
     peak = (np.exp(-0.5 * ((points[:, None] - points) ** 2).sum(2) / spread**2) @ weights).max()
-    return ((down * weights) @ across.T / peak).clip(max=1)
+    return ((down * weights * kept) @ across.T / peak).clip(max=1)
 
 
 class AttentionMaps:
@@ -59,7 +64,7 @@ class AttentionMaps:
             ids, anchors = queries.ids[rows].tolist(), attention.anchors[layer, rows]
             labels = [(str(i), style.head_of(box), style.id_colour(i)) for i, box in zip(ids, anchors, strict=True)]
             close = [label for label in labels if len(rows) <= 20 or int(label[0]) in self._close]
-            style.tag(axes, close)
+            style.tag(axes, close, lift=0.6)
             for column, (title, row, level) in enumerate(panels):
                 x = left + height * aspect + GAP + column * (height * CLOSE_UP + GAP)
                 axes = style.place(figure, x, top, height * CLOSE_UP, height, title="" if layer else title)
@@ -72,10 +77,15 @@ class AttentionMaps:
                 style.outline(axes, attention.anchors[layer, row], style.id_colour(queries.ids[row]))
                 if self._track is not None:
                     style.tag(axes, [(f"{areas.sum() / DOT_AREA:.0%} of the weight", view[[0, 3]], "white")])
-        bar = style.place(figure, 3.6, len(attention.layers) * (height + GAP) + 0.32, 3.5, 0.13)
+        bar = style.place(figure, 3.85, len(attention.layers) * (height + GAP) + 0.32, 3.5, 0.13)
         figure.colorbar(ScalarMappable(cmap=COLOURS), bar, orientation="horizontal")
         bar.text(
-            -0.03, 0.4, "Density of weight, over the query's peak", ha="right", va="center", transform=bar.transAxes
+            -0.03,
+            0.4,
+            "Weight density, as a share of its query's peak",
+            ha="right",
+            va="center",
+            transform=bar.transAxes,
         )
         return figure
 
@@ -104,8 +114,10 @@ def _paint(
     style.show(axes, rgb, view, grey=True)
     density = None
     for row in rows:
-        points, weights = attention.points[layer, row][:, levels], attention.weights[layer, row][:, levels]
-        own = heat(points, weights, attention.anchors[layer, row], view)
+        weights = attention.weights[layer, row]
+        kept = np.zeros_like(weights)
+        kept[:, levels] = 1
+        own = heat(attention.points[layer, row], weights, attention.anchors[layer, row], view, kept.ravel())
         density = own if density is None else np.maximum(density, own)
     if density is not None:
         colours = COLOURS(density)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 from fusiontrack_cli.viz import style
 from fusiontrack_cli.viz.snapshot import Snapshot
@@ -13,7 +14,7 @@ from fusiontrack_cli.viz.snapshot import Snapshot
 MAX_TRACKS, MAX_DETECTIONS = 10, 12
 REST = ("other detections", "its own query", "other tracks")
 WORTH_A_COLUMN = 0.02
-HEIGHT, MATRIX_WIDTH, THUMBNAIL = 6.3, 6.0, 0.7  # inches
+HEIGHT, MATRIX_WIDTH, THUMBNAIL, SCENE = 6.1, 6.15, 0.7, (4.25, 4.65)  # inches
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ def block(snapshot: Snapshot, layer: int, track: int | None) -> Block:
     rows = np.flatnonzero(queries.ids > 0)
     centres = (queries.xyxy[rows, :2] + queries.xyxy[rows, 2:]) / 2
     distances = np.linalg.norm(centres[:, None] - centres, axis=2)
-    spread = np.sort(distances, axis=1)[:, :MAX_TRACKS].sum(1) / (queries.xyxy[rows, 3] - queries.xyxy[rows, 1] + 1)
+    spread = (
+        np.sort(distances, axis=1)[:, :MAX_TRACKS].sum(1) / (queries.xyxy[rows, 3] - queries.xyxy[rows, 1] + 1) ** 2
+    )
     middle = spread.argmin() if track is None else (queries.ids[rows] == track).argmax()
     rows = rows[np.argsort(distances[middle], kind="stable")[:MAX_TRACKS]]
     rows = rows[np.lexsort((queries.ids[rows], ~queries.seen[rows]))]
@@ -63,8 +66,11 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
     tracks, detections = queries.xyxy[part.rows], attention.detections[part.columns]
     ids, letters = [str(id_) for id_ in queries.ids[part.rows]], [chr(ord("a") + i) for i in range(len(detections))]
 
-    scene = style.place(figure, style.MARGIN, 1.2, 4.1, 3.9)
-    view = style.window(np.vstack([tracks, detections]), 4.1 / 3.9, 1.1)
+    view = style.window(np.vstack([tracks, detections]), SCENE[0] / SCENE[1], 1.1)
+    if rgb is not None and ((inside := view.clip(0, np.tile(style.whole(rgb)[2:], 2)))[2:] > inside[:2] + 8).all():
+        view = inside
+    width, height = (view[2:] - view[:2]) * (SCENE / (view[2:] - view[:2])).min()
+    scene = style.place(figure, style.MARGIN, min(1.2, 5.1 - height), width, height)
     style.show(scene, rgb, view)
     for box in detections:
         style.outline(scene, box, style.SKY)
@@ -74,15 +80,18 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
     feet = [(text, style.head_of(box[[0, 3, 2, 1]]), style.SKY) for text, box in zip(letters, detections, strict=True)]
     style.tag(scene, heads + feet)
     keys = [("track", style.ORANGE, "-"), ("track, not found", style.ORANGE, ":"), ("detection", style.SKY, "-")]
-    style.legend_above(scene, [Patch(label=text, fill=False, ec=ink, ls=line, lw=1.5) for text, ink, line in keys])
+    handles = [Patch(label=text, fill=False, ec=ink, ls=line, lw=1.5) for text, ink, line in keys]
+    scene.legend(handles=handles, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
 
     count, across = part.values.shape
-    cell = min(0.62, MATRIX_WIDTH / across), min(0.75, 3.9 / count)
+    cell = min(0.7, MATRIX_WIDTH / across), min(0.75, 3.9 / count)
     axes = style.place(figure, 5.65, 1.2, across * cell[0], count * cell[1])
-    image = axes.imshow(part.values, "Blues", vmin=0, vmax=1, aspect="auto")
+    # In a crowd the other tracks take most of the attention, so small shares must still show.
+    coloured = np.ma.masked_where(np.broadcast_to(np.arange(across) >= len(detections), (count, across)), part.values)
+    image = axes.imshow(coloured, "Blues", norm=PowerNorm(0.4, 0, 1), aspect="auto")
     for (row, column), value in np.ndenumerate(part.values):
         if value >= 0.005:
-            ink = "white" if value > 0.55 else style.INK
+            ink = style.FAINT if column >= len(detections) else "white" if value > 0.3 else style.INK
             axes.text(column, row, f"{100 * value:.0f}", ha="center", va="center", color=ink, size=9.5)
     for row, claim in enumerate(attention.claims[part.rows]):
         for (column,) in np.argwhere(part.columns == claim):
@@ -94,14 +103,15 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
     axes.spines[:].set(visible=True, color=style.FAINT, linewidth=0.8)
 
     for row, box in enumerate(tracks):
-        side = _thumbnail(style.place(figure, 5.2, 1.2 + row * cell[1], 0.4, 0.96 * cell[1]), rgb, box)
+        side = _thumbnail(style.place(figure, 5.28, 1.2 + row * cell[1], 0.33, 0.96 * cell[1]), rgb, box)
         weight = "bold" if ids[row] == str(track) else "normal"
         side.set_ylabel(f"ID {ids[row]}", rotation=0, ha="right", va="center", weight=weight)
     for column, box in enumerate(detections):
         top = style.place(figure, 5.65 + (column + 0.03) * cell[0], 1.15 - THUMBNAIL, 0.94 * cell[0], THUMBNAIL)
         _thumbnail(top, rgb, box).set_title(letters[column], loc="center", pad=3)
-    bar = style.place(figure, 5.65, 5.5, 3, 0.13)
-    figure.colorbar(image, bar, orientation="horizontal", format=lambda share, _: f"{100 * share:.0f}")
+    bar = style.place(figure, 5.65, 5.35, 3, 0.13)
+    figure.colorbar(image, bar, orientation="horizontal", ticks=[0, 0.01, 0.05, 0.2, 0.5, 1])
+    bar.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.0f}")
     bar.set_xlabel("Share of the track's attention (%)")
     claim_key = Patch(label="the detection that it claimed", fill=False, ec=style.ORANGE, lw=1.8)
     if (attention.claims >= 0).any():
@@ -111,4 +121,5 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
 
 def _thumbnail(axes: Axes, rgb: np.ndarray | None, xyxy: np.ndarray) -> Axes:
     style.show(axes, rgb, style.window(xyxy, axes.bbox.width / axes.bbox.height, 1.0))
+    axes.images[0].set_clip_path(Rectangle(tuple(xyxy[:2]), *(xyxy[2:] - xyxy[:2]), transform=axes.transData))
     return axes

@@ -30,10 +30,10 @@ def fuser(line: Timeline) -> Figure:
     axes.set_ylim(bottom=0)
     style.legend_above(axes, curves)
 
-    axes = line.axes(figure, 4.5, 0.9, "0 to 1", last=True)
+    axes = line.axes(figure, 4.5, 0.9, "", last=True)
     curves = axes.plot(own.frames, own.scores, color=style.INK, label="score")
     curves += axes.plot(own.frames, own.covered, ":", color=style.INK, label="share of the box covered")
-    axes.set(ylim=(0, 1.03), ylabel="")
+    axes.set_ylim(0, 1.03)
     style.legend_above(axes, [*curves, *timeline.occlusion_keys()])
 
     axes = style.place(figure, timeline.SIDE + 0.4, 1.7, timeline.NARROW - 0.4, 3.7, xlabel="Mean weight")

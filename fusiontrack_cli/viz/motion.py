@@ -2,8 +2,6 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
 
 from fusiontrack_cli.viz import style, timeline
 from fusiontrack_cli.viz.snapshot import Queries
@@ -42,7 +40,7 @@ def motion(line: Timeline) -> Figure:
     for column, (name, colour, dashes) in zip(misses(own).T, PREDICTORS, strict=True):
         axes.plot(own.frames, column, "." + dashes, color=colour, label=name, lw=1.3, ms=4)
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(style.percent)
     if own.seen.any():
         _hardest(figure, line)
     if line.rows.seen.any():
@@ -54,9 +52,9 @@ def _hardest(figure: Figure, line: Timeline) -> None:
     own = line.own[line.own.seen]
     row = misses(own).sum(1).argmax()
     left, width = timeline.SIDE - 0.45, timeline.NARROW + 0.45
-    axes = style.place(figure, left, 0.3, width, 2.75, title=f"Largest miss: frame {own.frames[row]}")
+    axes = style.place(figure, left, 0.3, width, 2.95, title=f"Largest miss: frame {own.frames[row]}")
     boxes = np.vstack([own.forecasts[row], own.found[row]])
-    style.show(axes, line.picture(int(own.frames[row])), style.window(boxes, width / 2.75, 1.2))
+    style.show(axes, line.picture(int(own.frames[row])), style.window(boxes, width / 2.95, 1.2))
     for box, (_, colour, dashes) in zip(boxes, (*PREDICTORS, ("found", style.INK, "-")), strict=True):
         style.outline(axes, box, "white", 2.8)
         style.outline(axes, box, colour, 1.6, dashes)
@@ -66,12 +64,11 @@ def _hardest(figure: Figure, line: Timeline) -> None:
 def _all_tracks(figure: Figure, rows: Queries) -> None:
     axes = style.place(figure, timeline.SIDE, 4.1, timeline.NARROW, 1.7, xlabel="Miss (of box height)")
     axes.set_title(f"All tracks: {len(rows):,} forecasts", x=-0.22, pad=14)
-    errors, keys = misses(rows), []
+    errors = misses(rows)
     for column, (name, colour, dashes) in zip(errors.T, PREDICTORS, strict=True):
-        axes.ecdf(column, color=colour, ls=dashes, lw=1.3)
-        keys.append(Patch(color=colour, label=f"{name}, mean {column.mean():.1%}"))
+        axes.ecdf(column, color=colour, ls=dashes, lw=1.3, label=f"{name}, mean {column.mean():.1%}")
     axes.set_xlim(0, max(0.01, float(np.quantile(errors, 0.98))))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(style.percent)
+    axes.yaxis.set_major_formatter(style.percent)
     axes.set_ylabel("Share within it", labelpad=0)
-    axes.legend(handles=keys, loc="lower right", fontsize=8.5, handlelength=0.8, borderaxespad=0)
+    axes.legend(loc="lower right", fontsize=8.5, handlelength=1.3, borderaxespad=0)

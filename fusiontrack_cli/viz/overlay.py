@@ -64,10 +64,10 @@ class Overlay:
         return [
             ("truth", TRUTH),
             ("not scored", UNSCORED),
-            (f"right {len(right_ids)}", RIGHT),
+            (f"matched {len(right_ids)}", RIGHT),
             (f"missed {len(missed)}", MISSED),
             (f"false {len(false_ids)}", FALSE),
-            (f"ID switches {len(recent)}", SWITCHED),
+            (f"switched {sum(colour == SWITCHED for _, colour in labels)}", SWITCHED),
         ]
 
     def _bar(self, keys: list[tuple[str, Colour]]) -> np.ndarray:

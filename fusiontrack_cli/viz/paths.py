@@ -32,7 +32,7 @@ def paths(name: str, results: Boxes, mistakes: Mistakes | None, frames: range, f
         counts = (len(boxes.within(frames)) for boxes in (mistakes.missed, mistakes.false, mistakes.switched))
         caption += " Missed boxes: {:,}. False boxes: {:,}. ID switches: {:,}.".format(*counts)
     figure = style.new_figure(height + 0.55, "Where each track's feet went", caption)
-    axes = style.place(figure, (style.WIDTH - height * aspect) / 2, 0, height * aspect, height)
+    axes = style.place(figure, style.MARGIN, 0, height * aspect, height)
     style.show(axes, rgb, view, grey=True)
 
     tracks = dict(zip(ids.tolist(), np.split(order, starts)[1:], strict=True))
@@ -45,7 +45,7 @@ def paths(name: str, results: Boxes, mistakes: Mistakes | None, frames: range, f
     x, y = np.array([parts[0][0] for parts in pieces.values()]).reshape(-1, 2).T
     axes.scatter(x, y, 28, c=[style.id_colour(id_) for id_ in pieces], edgecolors="black", linewidths=0.6, zorder=3)
     longest = sorted(tracks, key=lambda id_: -len(tracks[id_]))[:MAX_LABELS]
-    style.tag(axes, [(str(id_), pieces[id_][-1][-1], style.id_colour(id_)) for id_ in longest])
+    style.tag(axes, [(str(id_), pieces[id_][-1][-1], style.id_colour(id_)) for id_ in longest], lift=0.8)
 
     ends = "ID: where it ends" + (f" (the {MAX_LABELS} longest)" if len(ids) > MAX_LABELS else "")
     keys = [
@@ -54,8 +54,8 @@ def paths(name: str, results: Boxes, mistakes: Mistakes | None, frames: range, f
     ]
     if mistakes is not None:
         x, y = feet(mistakes.switched.within(frames).xyxy, view[2:]).T
-        keys += axes.plot(x, y, "X", ms=10, mfc="white", mec="black", zorder=6, label="ID switch")
-    axes.legend(handles=keys, ncols=3, loc="upper center", bbox_to_anchor=(0.5, 0))
+        keys += axes.plot(x, y, "X", ms=10, mfc="white", mec="black", zorder=4, label="ID switch")
+    axes.legend(handles=keys, ncols=3, loc="upper left", bbox_to_anchor=(0, 0))
     return figure
 
 

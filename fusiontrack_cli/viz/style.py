@@ -45,7 +45,7 @@ STYLE = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Figures are built and rendered inside this. The user's own matplotlibrc has no say."""
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():  # type: ignore[list-item]
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
@@ -76,6 +76,10 @@ def plain(name: str) -> str:
     """A name from a user's file, on one line of a title."""
     name = "".join(letter if letter.isprintable() else "?" for letter in name)
     return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 11]}…{name[-10:]}"
+
+
+def percent(share: float, _: object = None) -> str:
+    return f"{100 * share:g}%"
 
 
 def id_colour(track: int) -> str:
@@ -135,14 +139,16 @@ def outline(axes: Axes, xyxy: np.ndarray, colour: str, width: float = 1.3, style
     axes.add_artist(Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=width, ls=style))
 
 
-def tag(axes: Axes, labels: Sequence[tuple[str, np.ndarray, str]]) -> None:
-    """Each text, in its colour, as near to its point as it can be without hiding an earlier one."""
+def tag(axes: Axes, labels: Sequence[tuple[str, np.ndarray, str]], lift: float = 0) -> None:
+    """Each text, in its colour, as near as it can be to `lift` lines above its point without hiding an earlier one."""
     height, room = 1.45 * LABEL_POINTS * DPI / 72, axes.bbox
     taken = np.zeros((0, 4))
     for text, point, colour in labels:
         half = np.array([height * (0.25 + 0.44 * len(text)), height]) / 2
         steps = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (0, 2), (1, -1), (-1, -1)])
-        spots = (axes.transData.transform(point) + 2 * half * steps).clip(room.min + half, room.max - half)
+        spots = (axes.transData.transform(point) + np.array([0, lift * height]) + 2 * half * steps).clip(
+            room.min + half, room.max - half
+        )
         clear = (
             ((spots[:, None] + half <= taken[:, :2] + 1) | (spots[:, None] - half >= taken[:, 2:] - 1)).any(2).all(1)
         )

@@ -57,7 +57,7 @@ class Timeline:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         axes.tick_params(labelbottom=last)
         axes.set_xlabel("Frame" if last else "")
-        axes.yaxis.set_label_coords(-0.07, 0.5)
+        axes.yaxis.set_label_coords(-0.075, 0.5)
         return axes
 
     def strip(self, figure: Figure, top: float) -> None:
