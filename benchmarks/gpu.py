@@ -55,10 +55,8 @@ def main() -> None:
             rate(tracker, pixels, 16, read_ahead)
             seen = "×".join(map(str, input_size(size, tracker.config.size)))
             mode = "a file" if read_ahead else "frame by frame"
-            print(
-                f"{name}, {size[0]}×{size[1]} seen at {seen}, {mode}: {rate(tracker, pixels, count, read_ahead):.0f} fps",
-                flush=True,
-            )
+            fps = rate(tracker, pixels, count, read_ahead)
+            print(f"{name}, {size[0]}×{size[1]} seen at {seen}, {mode}: {fps:.0f} fps", flush=True)
 
 
 if __name__ == "__main__":

@@ -137,10 +137,8 @@ def main() -> None:
                 )
                 hota = "" if result.hota is None else f"{result.hota:.1f}"
                 speed = f"{result.fps:.1f} | {result.fps / results[0].fps:.2f}×"
-                print(
-                    f"| {video} | `{result.name}` | {speed} | {hota} | {result.start_up:.1f} | {result.megabytes:.0f} |",
-                    flush=True,
-                )
+                cost = f"{result.start_up:.1f} | {result.megabytes:.0f}"
+                print(f"| {video} | `{result.name}` | {speed} | {hota} | {cost} |", flush=True)
             tables.append(results)
     if args.plot:
         plot(tables[0], next(iter(RUNS)), args.plot)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.presets import TUNINGS
+from fusiontrack_cli.model.presets import PRESETS, TUNINGS
 
 FORMAT = 1
 HEADER = "fusiontrack"
@@ -28,7 +28,7 @@ class _Header(_Version):
 
 def shipped_models() -> dict[str, Path]:
     folder = Path(str(resources.files("fusiontrack_weights")))
-    files = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    files = {name: path for name in PRESETS if (path := folder / f"{name}.safetensors").is_file()}
     return files | dict.fromkeys(TUNINGS, folder / "default.safetensors")
 
 

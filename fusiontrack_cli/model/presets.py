@@ -26,7 +26,7 @@ PRESETS = {
     "default": ModelConfig(),
     # Our scores estimate IoU, so they run lower than the paper's.
     "tgformer": ModelConfig(
-        group=GroupConfig(high=0.72, mid=0.55, low=0.25, update=0.25, memory_rate=0.25),
+        group=GroupConfig(high=0.72, mid=0.55, low=0.25, update=0.25, memory_rate=0.25, level_embedding=True),
         predictor=PredictorConfig(first_frame=2),
     ),
     "fusiontrack-paper": replace(

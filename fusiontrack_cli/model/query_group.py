@@ -43,6 +43,7 @@ class GroupMemory(FusedMemory):
         super().__init__(config)
         self.group = group
         self.updater = GroupUpdater(config)
+        self.level_embedding = nn.Parameter(0.5 * torch.randn(SLOTS, config.dim)) if group.level_embedding else None
         self.register_buffer("floors", torch.tensor([group.high, group.mid, group.low]), persistent=False)
         self.register_buffer("levels", torch.arange(SLOTS), persistent=False)
 
@@ -67,6 +68,8 @@ class GroupMemory(FusedMemory):
 
     def recall(self, memory: Tensor, scores: Tensor, lost: Tensor) -> Tensor:
         group = memory[:, :, :SLOTS]
+        if self.level_embedding is not None:
+            group = group + self.level_embedding
         if self.propagation is None:
             return group
         return self.propagation(group, *(tensor[..., None].repeat(1, 1, SLOTS) for tensor in (scores, lost)))

@@ -26,11 +26,6 @@ FIXED_SHAPES = ContextVar("FIXED_SHAPES", default=False)
 """Set while code runs for a CUDA graph, in which no shape or branch may depend on a value."""
 
 
-def shapes_are_fixed(tensor: Tensor) -> bool:
-    """Whether shapes may not follow the values in this tensor."""
-    return FIXED_SHAPES.get()
-
-
 def pack(mask: Tensor, limit: int, priority: Tensor | None = None) -> Tensor:
     """Indices that bring the marked rows to the front, in their order or by falling priority.
 
@@ -38,7 +33,7 @@ def pack(mask: Tensor, limit: int, priority: Tensor | None = None) -> Tensor:
     returns: (batch, n), where n is just enough for the fullest item (1 at least, `limit` at most),
              or `limit` itself while shapes are fixed
     """
-    if not shapes_are_fixed(mask):
+    if not FIXED_SHAPES.get():
         limit = min(limit, max(1, int(mask.sum(1).max())))
     keys = mask.float() if priority is None else priority.float().masked_fill(~mask, -torch.inf)
     return keys.argsort(dim=1, descending=True, stable=True)[:, :limit]

@@ -42,7 +42,7 @@ class ArrayPicture:
         self.number, self.time, self.size, self._pixels = number, time, (pixels.shape[1], pixels.shape[0]), pixels
 
     def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        planes = torch.from_numpy(np.require(self._pixels, requirements="CW"))[None].permute(0, 3, 1, 2)
+        planes = torch.from_numpy(np.require(self._pixels, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
         scaled = F.interpolate(planes, (size or self.size)[::-1], mode="bilinear", antialias=True)
         return scaled[0].permute(1, 2, 0).contiguous().numpy()
 

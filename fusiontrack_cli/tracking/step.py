@@ -5,7 +5,7 @@ from functools import partial
 
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Followed, Observation
-from fusiontrack_cli.model.rows import pack, shapes_are_fixed, take
+from fusiontrack_cli.model.rows import FIXED_SHAPES, pack, take
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.tracklets import Tracklets
 
@@ -30,7 +30,7 @@ def step(model: FusionTrack, manager: Manager, observation: Observation, trackle
     births = manager.births(before, verdict, objects, followed.newborn is not None)
 
     after = before.updated(model, verdict, objects)
-    fixed = shapes_are_fixed(births.born)
+    fixed = FIXED_SHAPES.get()
     if fixed or births.born.any():
         index = pack(births.born, MAX_BIRTHS, objects.scores)
         newborn = objects.replace(valid=births.born).take(index)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.rows import choose, pack, shapes_are_fixed, take
+from fusiontrack_cli.model.rows import FIXED_SHAPES, choose, pack, take
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.recipe import Teaching
@@ -29,7 +29,7 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
     real = tracklets.alive & (tracklets.keys >= 0)
     wanted = (scale.crew.largest(real.sum(1).max()).clamp(min=1) * teaching.denoise).ceil()
     most = teaching.rows or math.inf
-    count = int(most if shapes_are_fixed(wanted) else min(most, float(wanted)))
+    count = int(most if FIXED_SHAPES.get() else min(most, float(wanted)))
     if count > real.shape[1]:
         tracklets = tracklets.padded(count)
     rank = tracklets.alive * (

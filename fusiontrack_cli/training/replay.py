@@ -50,7 +50,7 @@ class Replay:
     def _gradients(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], list[Tensor | None], Carried]:
         terms, carried = self._criterion(window, carried)
         gradients = torch.autograd.grad(torch.stack(list(terms.values())).sum(), self._parameters, allow_unused=True)
-        whole = [
+        whole: list[Tensor | None] = [
             None if gradient is None else gradient.clone(memory_format=torch.contiguous_format)
             for gradient in gradients
         ]

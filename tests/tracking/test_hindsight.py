@@ -27,7 +27,8 @@ def settle(reports):
         while hindsight.ready(ended=item is None):
             number, _, rows = hindsight.pop()
             numbers.append(number)
-            lefts |= {number: row[XYXY][0] for row in rows}
+            if len(rows):
+                lefts[number] = rows[0, XYXY][0]
     assert numbers == [item.number for item in reports]
     return lefts
 

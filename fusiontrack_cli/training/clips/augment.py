@@ -104,7 +104,9 @@ def finished(
     haze, blur = rng.uniform(-20, 25), rng.uniform(0.3, 2) * (rng.random() < 0.25)
     mirrored, flicker = rng.random() < 0.5, 0.02 if shape.coherent else 0.12
 
-    images, targets, ignored = [], [], []
+    images: list[np.ndarray] = []
+    targets: list[Boxes] = []
+    ignored: list[Boxes] = []
     for frame, view in enumerate(views):
         light = colours * np.exp(rng.normal(0, flicker) + rng.normal(0, flicker / 5, (3, 1)))
         picture = view.picture.convert("RGB", tuple(np.hstack([light, np.full((3, 1), haze)]).ravel()))

@@ -128,7 +128,7 @@ def at_frames(boxes: Boxes, numbers: Sequence[int] | np.ndarray) -> Boxes:
 
 def wander(rng: np.random.Generator, times: np.ndarray, count: int, periods: tuple[float, float]) -> np.ndarray:
     """(frames, count) smooth random paths within [-1, 1]."""
-    frequencies = 2 * np.pi / np.exp(rng.uniform(*np.log(periods), (count, 2)))
+    frequencies = 2 * np.pi / np.exp(rng.uniform(np.log(periods[0]), np.log(periods[1]), (count, 2)))
     return np.sin(times[:, None, None] * frequencies + rng.uniform(0, 2 * np.pi, (count, 2))).mean(-1)
 
 

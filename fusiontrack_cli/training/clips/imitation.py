@@ -141,20 +141,10 @@ def _found(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each person's box and score. The hidden score lower, and their boxes stray, often towards who hides them."""
     people, hidden = true.shape[1], 1 - visibility
-    if strong:
-        needed, top, spread, unease = (
-            rng.uniform(-0.35, 0.05),
-            rng.uniform(0.93, 1),
-            log_uniform(rng, 0.005, 0.025),
-            0.3,
-        )
-    else:
-        needed, top, spread, unease = (
-            rng.uniform(0.15, 0.55),
-            rng.uniform(0.7, 0.95),
-            log_uniform(rng, 0.015, 0.05),
-            1.0,
-        )
+    needed = rng.uniform(*(-0.35, 0.05) if strong else (0.15, 0.55))  # the visibility at which it finds half
+    top = rng.uniform(*(0.93, 1) if strong else (0.7, 0.95))
+    spread = log_uniform(rng, *(0.005, 0.025) if strong else (0.015, 0.05))
+    unease = 0.3 if strong else 1.0
     difficulty = rng.exponential(unease * rng.uniform(0.3, 2), people)
     clarity = (
         np.minimum(8 * (visibility - needed), 4)

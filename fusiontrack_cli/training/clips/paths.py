@@ -75,7 +75,7 @@ class DetectedPaths:
         video, size, tracklets = self.videos[rng.integers(len(self.videos))]
         stride = max(1, round(shape.draw_interval(rng) * video.fps))
         haste = 1 + (rng.random() < 0.2)  # the quickest moves are the ambiguous ones, so tracklets lack them
-        offsets, count = haste * stride * np.arange(shape.frames), rng.integers(3, 12)
+        offsets, count = haste * stride * np.arange(shape.frames), int(rng.integers(3, 12))
         weights = np.sqrt([len(tracklet) for tracklet in tracklets])
         picked = (tracklets[i] for i in rng.choice(len(tracklets), count, p=weights / weights.sum()))
         xyxy = np.stack([boxes[bounced(offsets + rng.integers(2 * len(boxes)), len(boxes))] for boxes in picked], 1)
@@ -102,7 +102,9 @@ def unambiguous_tracklets(detections: Boxes, shortest: int) -> list[np.ndarray]:
         shared = shared_area(now[:, None], before)
         overlap = shared / (shared_area(now, now)[:, None] + shared_area(before, before) - shared).clip(1e-6)
         rivals = overlap[:, :, None] - 0.2 < overlap[:, None, :], overlap[:, None, :] - 0.2 < overlap[None, :, :]
-        links = dict(np.argwhere((overlap > 0.35) & (rivals[0].sum(2) == 1) & (rivals[1].sum(1) == 1)).tolist())
+        links = dict(
+            zip(*np.nonzero((overlap > 0.35) & (rivals[0].sum(2) == 1) & (rivals[1].sum(1) == 1)), strict=True)
+        )
         open_runs = [open_runs[links[i]] if i in links else [] for i in range(len(now))]
         for run, box in zip(open_runs, now, strict=True):
             run.append(box)
