@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fusiontrack_cli.drafts import replacing
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.evaluation.outcome import Evaluation
-from fusiontrack_cli.runs.files import replacing
 
 JSON_START = b'{\n  "sequences":'
 REPORT_START = b"<!doctype html>\n<!-- fusiontrack eval -->"

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from msgspec.structs import replace
 
+from fusiontrack_cli.drafts import write_whole
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
@@ -41,15 +42,6 @@ def save_model(model: FusionTrack, path: Path) -> None:
     tensors = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
     header = msgspec.json.encode(_Header(FORMAT, model.config)).decode()
     write_whole(path, safetensors.torch.save(tensors, {HEADER: header}))
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def load_model(name_or_file: str | Path) -> FusionTrack:

@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from fusiontrack_cli.drafts import replacing
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.images import IMAGE_SUFFIXES, list_files
 from fusiontrack_cli.media.source import pixels_of
-from fusiontrack_cli.runs.files import Mark, replacing
+from fusiontrack_cli.runs.files import Mark
 from fusiontrack_cli.runs.job import Job
 
 VERSION = 1

@@ -1,9 +1,6 @@
-"""The files of one run, and ways to write them that a kill or a full disk can't leave half done."""
+"""The files of one run, and a journal that a kill or a full disk can't leave half done."""
 
-import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,23 +36,6 @@ class RunFiles:
     @property
     def checkpoint(self) -> Path:
         return self.work / "checkpoint.npz"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then becomes `path` in one step, or else is removed."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        sync(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
 
 
 class Journal:

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import msgspec
 
+from fusiontrack_cli.drafts import replacing
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import redacted
-from fusiontrack_cli.runs.files import replacing
 from fusiontrack_cli.runs.settings import TrackerSettings
 
 VERSION = 1

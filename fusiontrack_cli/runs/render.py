@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 
 from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.drafts import replacing, sync
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.drawing import TrackPainter
 from fusiontrack_cli.media.frame import Frame, Source
@@ -16,7 +17,7 @@ from fusiontrack_cli.media.join import join
 from fusiontrack_cli.media.video import Video
 from fusiontrack_cli.media.window import Window
 from fusiontrack_cli.media.writer import TICK, VideoWriter
-from fusiontrack_cli.runs.files import RunFiles, replacing, sync
+from fusiontrack_cli.runs.files import RunFiles
 from fusiontrack_cli.runs.region import Polygon
 
 VIDEO = ".mp4"

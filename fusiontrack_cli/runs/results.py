@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fusiontrack_cli.data.tracks import Tracks
-from fusiontrack_cli.runs.files import Journal, Mark, RunFiles, replacing, sync
+from fusiontrack_cli.drafts import replacing, sync
+from fusiontrack_cli.runs.files import Journal, Mark, RunFiles
 from fusiontrack_cli.runs.formats import FORMATS, Summary
 
 SUMMARY = ".summary.csv"

@@ -70,6 +70,7 @@ class Tracker:
         self.model = (model if isinstance(model, FusionTrack) else load_model(model)).to(self.device)
         chosen = {"conf": conf, "size": size, "max_lost": max_lost, "rate": rate, "nms_iou": nms_iou}
         self.config = _overridden(self.model.config.tracking, chosen)
+        self._rate_was_chosen = rate is not None  # otherwise given detections are all looked at
         if rate is not None or self.device.type == "cuda":
             self.config = msgspec.structs.replace(self.config, rate=rate, top_rate=None)
         if not 0 < fps < math.inf:
@@ -175,7 +176,7 @@ class Tracker:
             raise InputError(
                 f"Frame {frame.number} has the time {frame.time}, after {self._last_time}. Time can't run backwards."
             )
-        if detector is None and not self._pace.due(frame.time - self._report.time):
+        if (detector is None or self._rate_was_chosen) and not self._pace.due(frame.time - self._report.time):
             return Observed(frame.number, frame.time)
         self._observer.time, self._observer.glance = self._report.time, self._glance
         return self._observer.one(frame, None if detector is None else as_table(detector(frame)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from fusiontrack_cli.drafts import draft_of
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.pretrained import initialise
@@ -62,7 +63,7 @@ def _begin(model: FusionTrack, recipe: Recipe, folder: Path, init: str | None) -
             )
         stage = recipe.stages[min(state.position.stage, len(recipe.stages) - 1)]
         return state.origin, f"Resuming {folder} in stage {stage.name}, after batch {state.position.batch}."
-    if {path.name for path in folder.iterdir()} - {LOCK, FRAMES, EVENTS, f".{STATE}.partial"}:
+    if {path.name for path in folder.iterdir()} - {LOCK, FRAMES, EVENTS, draft_of(folder / STATE).name}:
         raise InputError(f"{folder}: it holds other files, and no run to resume. Give a new folder with -o.")
     if init is None:
         return origin, f"Starting a new run in {folder}."

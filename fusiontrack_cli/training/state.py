@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.drafts import write_whole
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import write_whole
 from fusiontrack_cli.training.recipe import Recipe
 
 FORMAT = 1

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fusiontrack_cli.drafts import replacing
 from fusiontrack_cli.evaluation.outputs import Outputs, write
 from fusiontrack_cli.media.writer import VideoWriter
-from fusiontrack_cli.runs.files import replacing
 from fusiontrack_cli.viz.style import png
 from fusiontrack_cli.viz.subject import Subject
 

@@ -20,7 +20,7 @@ from fusiontrack_cli.model.boxes import TINY, areas, intersection
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Followed, Objects, Observation
 from fusiontrack_cli.model.rows import choose, take
-from fusiontrack_cli.tracking.export.given_step import _observation
+from fusiontrack_cli.tracking.export.given_step import given_observation
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.step import step
 from fusiontrack_cli.tracking.tracker import Observed, Tracker
@@ -40,7 +40,9 @@ class Recorder:
     def __call__(self, frame: Observed, tracklets: Tracklets) -> None:
         observation = frame.observation
         if frame.given is not None:
-            observation = _observation(self._model, {name: torch.tensor(array) for name, array in frame.given.items()})
+            observation = given_observation(
+                self._model, {name: torch.tensor(array) for name, array in frame.given.items()}
+            )
         if observation is None:
             return
         manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.keys.device))

@@ -121,18 +121,18 @@ class _Deferring(Manager):
 def _follow(model: FusionTrack, like: Tracklets, inputs: dict[str, Tensor], settings: Any) -> dict[str, Tensor]:
     """Every track lives on in the examples, so the graph leaves the rows of those that end in place."""
     config = TrackingConfig(**{"patience": None, "max_tracks": 2**31} | settings)
-    manager, observation = _Deferring(config, inputs["number"]), _observation(model, inputs)
+    manager, observation = _Deferring(config, inputs["number"]), given_observation(model, inputs)
     after = step(model, manager, observation, like.filled(inputs)).after
     return _tabulated(model, after, observation) | {f"births.{name}": t for name, t in vars(manager.deferred).items()}
 
 
 def _born(model: FusionTrack, inputs: dict[str, Tensor], _: Any) -> dict[str, Tensor]:
-    observation = _observation(model, inputs)
+    observation = given_observation(model, inputs)
     newborn = Tracklets.born(model, observation.objects, inputs["births.keys"], inputs["births.shown"])
     return _tabulated(model, newborn, observation)
 
 
-def _observation(model: FusionTrack, inputs: dict[str, Tensor]) -> Observation:
+def given_observation(model: FusionTrack, inputs: dict[str, Tensor]) -> Observation:
     given = Detections(*(inputs[f"given.{field.name}"] for field in fields(Detections)))
     return Observation(model.decoder.adopt(given), None, *(inputs[name] for name in SCENE))
 

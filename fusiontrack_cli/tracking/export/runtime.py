@@ -2,14 +2,12 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from torch import Tensor
 
@@ -44,9 +42,8 @@ def load(
     settings: dict[str, float],
 ) -> list[Runner]:
     """A runner for each function of the model. One that uses an operator without a rule stays in PyTorch."""
-    folder = os.environ.get("FUSIONTRACK_CACHE") or platformdirs.user_cache_dir("fusiontrack", appauthor=False)
-    root, digest = Path(folder).expanduser(), _digest(model, settings)
-    return [_runner(root / f"{name}-{digest}.onnx", each, examples, settings) for name, each in functions.items()]
+    digest = _digest(model, settings)
+    return [_runner(f"{name}-{digest}", each, examples, settings) for name, each in functions.items()]
 
 
 def _digest(model: FusionTrack, settings: dict[str, float]) -> str:
@@ -58,35 +55,24 @@ def _digest(model: FusionTrack, settings: dict[str, float]) -> str:
     return digest.hexdigest()[:24]
 
 
-def _runner(
-    path: Path, function: Function, examples: Callable[[], list[Example]], settings: dict[str, float]
-) -> Runner:
-    from fusiontrack_cli.model.trunk import int8
+def _runner(name: str, function: Function, examples: Callable[[], list[Example]], settings: dict[str, float]) -> Runner:
+    from fusiontrack_cli.model.onnx_runtime import cached_graph
 
-    if os.access(path, os.R_OK):
-        try:
-            return _Session(path.read_bytes(), settings)
-        except (int8.Fail, int8.InvalidArgument, int8.InvalidGraph, int8.InvalidProtobuf):
-            _log.warning("%s is damaged; building it again.", path)
+    def build() -> bytes:
+        from fusiontrack_cli.tracking.export.tracing import export
 
-    from fusiontrack_cli.tracking.export.tracing import export
+        return export(function, examples())
 
     try:
-        graph = export(function, examples())
+        return cached_graph(name, build, partial(_Session, settings=settings))
     except NotImplementedError as error:
-        _log.debug("%s stays in PyTorch: %s.", path.stem, error)
+        _log.debug("%s stays in PyTorch: %s.", name, error)
         return partial(_eager, function, settings)
-    try:
-        int8._write_atomically(path, graph)
-    except OSError as error:
-        message = "%s: cannot cache the step (%s), so every start is slow. Set FUSIONTRACK_CACHE to a writable folder."
-        _log.warning(message, path.parent, error.strerror)
-    return _Session(graph, settings)
 
 
 class _Session:
-    def __init__(self, graph: bytes, settings: dict[str, float]) -> None:
-        self._graph = graph
+    def __init__(self, graph: Path | bytes, settings: dict[str, float]) -> None:
+        self._graph = graph.read_bytes() if isinstance(graph, Path) else graph
         self._settings = {name: np.array(value, np.float32) for name, value in settings.items()}
         self._open()
         self._inputs = [value.name for value in self._session.get_inputs()]
@@ -102,7 +88,7 @@ class _Session:
         return dict(zip(self._names, results, strict=True))
 
     def _open(self) -> None:
-        from fusiontrack_cli.model.trunk.int8 import onnxruntime  # loaded there with its telemetry off
+        from fusiontrack_cli.model.onnx_runtime import onnxruntime  # loaded there with its telemetry off
 
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
