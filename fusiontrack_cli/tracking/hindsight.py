@@ -9,12 +9,14 @@ from fusiontrack_cli.tracking.report import COLUMNS, KEY, SCORE, SEEN, SHOWN, XY
 
 LAG = 3.0
 """Seconds: how far ahead it looks, and the longest gap that it fills."""
-SMOOTHING = 0.1
-"""Seconds, the standard deviation of the smoothing kernel."""
+SMOOTHING = 0.15
+"""Seconds, the smoothing kernel's deviation at a score of 0.75. Surer boxes are smoothed far less."""
 EVIDENCE = 0.5
 """A track stands where its sightings' scores, over the surrounding seconds, are at least this share of θ_conf..."""
 CONFIRMED = 1.2
 """...and one of them reaches this share of it."""
+AGREEMENT = 0.1
+"""A gap is filled where the model still has that evidence, or its own box is within so many heights of the filled."""
 
 NUMBER, TIME = COLUMNS, COLUMNS + 1
 
@@ -22,7 +24,7 @@ NUMBER, TIME = COLUMNS, COLUMNS + 1
 class Hindsight:
     def __init__(self, conf: float) -> None:
         self._conf = conf
-        self._rows = np.zeros((0, COLUMNS + 2))  # sightings, and what is shown in the pending frames
+        self._rows = np.zeros((0, COLUMNS + 2))  # the sightings, and every row of the pending frames
         # For each frame: its number, its time, whether it was observed, and the complex scale and shift that take
         # its pixels to those of the latest observed frame.
         self._frames = np.zeros((0, 5), complex)
@@ -31,7 +33,7 @@ class Hindsight:
     def push(self, report: Report) -> None:
         if report.camera is not None and len(self._frames):
             self._follow_camera(report.time, complex(*report.camera[:2]), complex(*report.camera[2:]))
-        rows = report.rows[(report.rows[:, SEEN] > 0) | (report.rows[:, SHOWN] > 0)]
+        rows = report.rows
         self._rows = np.vstack(
             [self._rows, np.column_stack([rows, np.tile([report.number, report.time], (len(rows), 1))])]
         )
@@ -101,14 +103,19 @@ class Hindsight:
         filled = sound & bounded & (times[following] - times[previous] <= LAG)
 
         boxes = self._seen_from(sightings, scale, shift)
-        first, last = (_smoothed(boxes, times, track, times[ends]) for ends in (previous, following))
+        deviations = (SMOOTHING * (4 * (1 - typical)) ** 2.5).clip(0.005, 2 * SMOOTHING)
+        first, last = (_smoothed(boxes, times, track, times[ends], deviations) for ends in (previous, following))
         share = ((time - times[previous]) / (times[following] - times[previous]).clip(1e-9))[:, None]
         rows = sightings[previous]
         rows[:, XYXY] = first + share * (last - first)
         rows[:, SCORE] = np.minimum(scores[previous], scores[following])
 
-        shown = self._rows[(self._rows[:, NUMBER] == number) & (self._rows[:, SHOWN] > 0)]
-        return np.vstack([rows[filled], shown[np.isin(shown[:, KEY], keys[sound & ~filled])]])
+        own = self._rows[(self._rows[:, NUMBER] == number) & np.isin(self._rows[:, KEY], keys)]
+        index = np.searchsorted(keys, own[:, KEY])
+        line = rows[index, XYXY]
+        agrees = np.abs(own[:, XYXY] - line).max(1) < AGREEMENT * (line[:, 3] - line[:, 1])
+        trusted = filled[index] & (agrees | (own[:, SCORE] >= EVIDENCE * self._conf))
+        return np.vstack([rows[index[trusted]], own[(own[:, SHOWN] > 0) & sound[index] & ~trusted]])
 
     def _seen_from(self, rows: np.ndarray, scale: complex, shift: complex) -> np.ndarray:
         """The rows' boxes as the camera of one frame, given by its scale and shift, would see them."""
@@ -119,9 +126,11 @@ class Hindsight:
         return np.column_stack([centre - half, centre + half]).view(np.float64)
 
 
-def _smoothed(boxes: np.ndarray, times: np.ndarray, track: np.ndarray, at: np.ndarray) -> np.ndarray:
+def _smoothed(
+    boxes: np.ndarray, times: np.ndarray, track: np.ndarray, at: np.ndarray, deviations: np.ndarray
+) -> np.ndarray:
     """(tracks, 4): a straight line through each track's boxes near its time in `at`, read at that time."""
-    offsets = (times - at[track]) / SMOOTHING
+    offsets = (times - at[track]) / deviations[track]
     near = np.abs(offsets) < 3
     boxes, offsets, track = boxes[near], offsets[near], track[near]
     weights = np.exp(-0.5 * offsets**2)

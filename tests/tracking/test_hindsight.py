@@ -11,11 +11,11 @@ def box(x):
     return np.array([x, 0, x + 40, 100.0])
 
 
-def report(number, x=None, score=0.9, camera=STILL):
-    rows = np.zeros((int(x is not None), COLUMNS))
-    if x is not None:
-        rows[0, [KEY, SCORE, SEEN, SHOWN]] = 7, score, 1, score >= 0.4
-        rows[0, XYXY] = box(x)
+def report(number, x=None, score=0.9, camera=STILL, guess=(-500, 0.3)):
+    """guess: the left edge and the score that the model gives while it sees nobody"""
+    rows, (left, score) = np.zeros((1, COLUMNS)), guess if x is None else (x, score)
+    rows[0, [KEY, SCORE, SEEN, SHOWN]] = 7, score, x is not None, score >= 0.4
+    rows[0, XYXY] = box(left)
     return Report(number, number / FPS, rows, None if camera is None else np.array(camera, float))
 
 
@@ -36,6 +36,11 @@ def settle(reports):
 def test_a_gap_is_filled_along_the_path():
     lefts = settle([report(n, None if 10 < n < 30 else 5 * n) for n in range(1, 80)])
     assert np.allclose([lefts[n] for n in range(5, 75)], 5 * np.arange(5, 75), atol=0.6)
+
+
+def test_a_gap_that_the_model_gave_up_on_is_filled_only_where_its_guess_was_right():
+    reports = [report(n, None if 10 < n < 30 else 0, guess=(0 if n < 20 else 30, 0.1)) for n in range(1, 40)]
+    assert sorted(settle(reports)) == [*range(1, 20), *range(30, 40)]
 
 
 def test_a_gap_longer_than_the_lag_stays_empty():
@@ -67,7 +72,7 @@ def test_a_track_that_never_became_confident_is_dropped():
 
 
 def test_jitter_is_smoothed():
-    lefts = settle([report(n, 4 * (-1) ** n) for n in range(1, 40)])
+    lefts = settle([report(n, 4 * (-1) ** n, score=0.75) for n in range(1, 40)])
     assert max(abs(lefts[n]) for n in range(5, 35)) < 2
 
 
