@@ -44,5 +44,5 @@ class Neck(nn.Module):
             if levels:
                 maps = maps + F.interpolate(levels[0].permute(0, 3, 1, 2), scale_factor=2.0).permute(0, 2, 3, 1)
             levels.insert(0, blocks(maps))
-        values = self.norm(torch.cat([level.flatten(1, 2) for level in levels], 1))
+        values = self.norm(torch.cat([level.flatten(1, 2) for level in levels], 1)).float()
         return FeaturePyramid(values, tuple((level.shape[1], level.shape[2]) for level in levels), size)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.model.device import half_precision
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Detections, Observation
 from fusiontrack_cli.tracking.camera import Glance, at_rest, camera_motion
@@ -122,5 +123,5 @@ class Observer:
     def _in_half_precision(
         self, images: Tensor | None, numbers: Tensor, given: Detections | None, before: Glance | None
     ) -> tuple[Observation, Glance | None]:
-        with torch.autocast("cuda", enabled=self._on_gpu, cache_enabled=False):
+        with half_precision(numbers.device):
             return observe(self._model, images, numbers[:, :2], given, numbers[:, 2], before)

@@ -13,7 +13,7 @@ from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.checkpoint import load_model
 from fusiontrack_cli.model.config import TrackingConfig
-from fusiontrack_cli.model.device import choose_device
+from fusiontrack_cli.model.device import choose_device, half_precision
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.camera import Glance
@@ -210,7 +210,9 @@ class Tracker:
     def _tabulated_step(
         self, observation: Observation, tracklets: Tracklets, number: torch.Tensor
     ) -> tuple[Tracklets, torch.Tensor]:
-        after = step(self.model, Manager(self.config, number), observation, tracklets).after
+        # Our own track branch is so small that casting would cost more than it saves.
+        with half_precision(self.device, wanted=self.model.config.dab):
+            after = step(self.model, Manager(self.config, number), observation, tracklets).after
         return after, tabulate(self.model, after, observation)
 
     def _causal(self, report: Report) -> Tracks:
