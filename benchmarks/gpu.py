@@ -8,6 +8,7 @@ the tracker runs with fixed shapes, so its speed depends neither on the weights 
 
 import argparse
 import itertools
+import math
 import time
 
 import numpy as np
@@ -50,7 +51,7 @@ def main() -> None:
         trained = name in shipped_models() or name.endswith(".safetensors")
         model = load_model(name) if trained else FusionTrack(read_recipe(name).model).eval()
         size = (1920, 1080) if model.config.encoder == "frozen" else (1333, 800)
-        tracker, pixels = Tracker(model, "cuda"), pictures(args.video, size)
+        tracker, pixels = Tracker(model, "cuda", rate=math.inf), pictures(args.video, size)
         for read_ahead, count in ((True, 800), (False, 200)):
             rate(tracker, pixels, 16, read_ahead)
             seen = "×".join(map(str, input_size(size, tracker.config.size)))

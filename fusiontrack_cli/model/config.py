@@ -18,10 +18,10 @@ class TrackingConfig(Config, frozen=True):
 
     size: Count = 672
     """How many pixels the encoder sees, as the long side of a 16:9 picture of that area."""
-    rate: Positive | None = 6.0
-    """How many frames a second the encoder sees on a CPU while motion is predictable; None for all."""
+    rate: Positive | None = 4.0
+    """How many frames a second the encoder sees while motion is predictable; None for all."""
     top_rate: Positive | None = 15.0
-    """How far the rate rises when it is not; None to keep it fixed."""
+    """How far the rate rises when it is not; None to keep it fixed. A GPU always runs at this rate."""
     birth: Share = 0.38
     """θ_det: a detection above it may start a tracklet."""
     debut: Share = 0.55

@@ -47,7 +47,7 @@ PRESETS = {
 }
 
 TUNINGS: dict[str, dict[str, float | None]] = {
-    "accurate": {"size": 896, "rate": 15.0, "top_rate": 30.0},
-    "fast": {"size": 448, "rate": 4.0, "top_rate": 10.0},
+    "accurate": {"size": 864, "rate": 8.0, "top_rate": 15.0},
+    "fast": {"size": 480, "rate": 3.0, "top_rate": 8.0},
 }
 """Shipped models that are the default's weights with other tracking settings."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from fusiontrack_cli.tracking.report import KEY, SCORE, SEEN, XYXY, Report
 
-SURPRISE = 0.12
-"""The typical miss of a carried box, in box widths, at which the pace holds."""
+SURPRISE = 0.048
+"""The pace holds when a typical carried box misses by this many of its heights, at its worst edge."""
 GAIN = 0.5
 EARLY = 0.9
 """A frame this far into the interval is close enough."""
@@ -33,8 +33,8 @@ class Pace:
         expected = before.carried(now.number, now.time).rows[before.rows[:, SEEN] > 0]
         found = now.rows[(now.rows[:, SEEN] > 0) & (now.rows[:, SCORE] > 0.6)]
         _, i, j = np.intersect1d(expected[:, KEY], found[:, KEY], assume_unique=True, return_indices=True)
-        miss, boxes = found[j, XYXY] - expected[i, XYXY], found[j, XYXY]
-        misses = np.abs((miss[:, :2] + miss[:, 2:]) / 2 / (boxes[:, 2:] - boxes[:, :2])).sum(1)
-        surprise = np.median(misses) if len(misses) else 2 * SURPRISE if len(found) else 0.0
+        boxes = found[j, XYXY]
+        misses = np.abs(boxes - expected[i, XYXY]).max(1) / (boxes[:, 3] - boxes[:, 1])
+        surprise = float(np.median(misses)) if len(misses) else 2 * SURPRISE if len(found) else 0.0
         change = np.clip(SURPRISE / max(surprise, 1e-3), 0.25, 2) ** GAIN
         self.interval = float(np.clip(self.interval * change, self._shortest, self._longest))

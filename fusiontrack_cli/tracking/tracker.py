@@ -45,7 +45,7 @@ class Tracker:
     conf:        the least score of a reported track
     size:        how many pixels the encoder sees, as the long side of a 16:9 picture of that area
     max_lost:    the seconds for which a hidden object keeps its ID
-    rate:        how many frames a second the encoder sees; `math.inf` for all, which is the default on a GPU
+    rate:        how many frames a second the encoder sees; `math.inf` for all. By default it follows the motion
     nms_iou:     a detection that overlaps a track by more starts no new one
     fps:         the frame rate that `update` assumes when it is given no time
     class_names: those of the given detections' classes
@@ -72,7 +72,8 @@ class Tracker:
         self.config = _overridden(self.model.config.tracking, chosen)
         self._rate_was_chosen = rate is not None  # otherwise given detections are all looked at
         if rate is not None or self.device.type == "cuda":
-            self.config = msgspec.structs.replace(self.config, rate=rate, top_rate=None)
+            fixed = self.config.rate if rate is not None else self.config.top_rate or self.config.rate
+            self.config = msgspec.structs.replace(self.config, rate=fixed, top_rate=None)
         if not 0 < fps < math.inf:
             raise InputError(f"fps is {fps}. It must be above 0.")
         self.fps = fps

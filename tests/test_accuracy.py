@@ -1,0 +1,41 @@
+"""The shipped models must not get worse. Each floor is a few points under what was measured."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+
+from fusiontrack_cli import Tracker
+from fusiontrack_cli.data.labels import Boxes
+from fusiontrack_cli.data.sample import write_sample
+from fusiontrack_cli.data.sequences import find_sequences, open_sequence
+from fusiontrack_cli.evaluation.metrics import score
+from fusiontrack_cli.media.source import open_source
+
+VAL = Path(__file__).parents[2] / "shared/data/video/val"
+
+
+def hota(model, sequence, frames, online):
+    pictures = itertools.islice(open_source(sequence.pixels), frames)
+    results = Boxes.from_tracks(Tracker(model, "cpu").follow(pictures, online=online))
+    return score(sequence, results, frames=range(1, frames + 1), hota_only=True).hota
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("accuracy") / "sample"
+    write_sample(folder, seconds=4)
+    return find_sequences(folder / "val")[0]
+
+
+@pytest.mark.parametrize(("model", "floor"), [("default", 99), ("fast", 99), ("tgformer", 99)])
+def test_the_sample(sample, model, floor):
+    assert hota(model, sample, sample.length, online=False) > floor
+
+
+@pytest.mark.skipif(not VAL.is_dir(), reason="needs the validation videos")
+@pytest.mark.parametrize(
+    ("video", "frames", "online", "floor"), [("TUD-Stadtmitte", 179, False, 99), ("MOT17-10-s5", 40, True, 99)]
+)
+def test_a_validation_clip(video, frames, online, floor):
+    assert hota("default", open_sequence(VAL / video), frames, online) > floor
