@@ -1,6 +1,7 @@
 """The `fusiontrack` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,8 +24,20 @@ app.add_typer(viz, name="viz")
 app.add_typer(viz, name="visualize", hidden=True)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"fusiontrack {version('fusiontrack')}")
+        raise typer.Exit
+
+
 @app.callback()
-def options() -> None:
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     pass
 
 

@@ -34,7 +34,7 @@ class HubDetector:
         try:
             import transformers
         except ImportError:
-            raise InputError("--detector needs `transformers`. Run: pip install 'fusiontrack[detector]'") from None
+            raise InputError("--detector needs `transformers`. Run: pip install transformers timm") from None
         from fusiontrack_cli.model.device import choose_device
 
         transformers.logging.set_verbosity_error()

@@ -18,6 +18,7 @@ from fusiontrack_cli.tracking.export.given_step import inputs_without_pixels, is
 from fusiontrack_cli.tracking.frames import Picture, Tick, input_size
 from fusiontrack_cli.tracking.given import as_detections
 from fusiontrack_cli.tracking.graphs import Graphed, map_tensors
+from fusiontrack_cli.tracking.tracklets import LONGEST_BLINK
 
 GIVEN_ROWS = 256
 """On a GPU, given boxes are padded to a multiple of this, so that a few graphs serve all frames."""
@@ -80,7 +81,7 @@ class Observer:
     def __init__(self, model: FusionTrack, config: TrackingConfig, device: torch.device) -> None:
         self._model, self._config, self._on_gpu = model, config, device.type == "cuda"
         self._observe = Graphed(self._in_half_precision, device)
-        self._device, self._longest_gap = device, min(2 * config.max_lost, 1e4)
+        self._device, self._longest_gap = device, min(2 * max(config.max_lost, LONGEST_BLINK), 1e4)
         self.time = -math.inf
         self.glance: Glance | None = None
 

@@ -180,7 +180,13 @@ class Tracker:
         if (detector is None or self._rate_was_chosen) and not self._pace.due(frame.time - self._report.time):
             return Observed(frame.number, frame.time)
         self._observer.time, self._observer.glance = self._report.time, self._glance
-        return self._observer.one(frame, None if detector is None else as_table(detector(frame)))
+        table = None if detector is None else as_table(detector(frame))
+        if table is not None and (count := (table[:, 4] >= self.config.birth).sum()) > self.config.max_tracks:
+            raise InputError(
+                f"Frame {frame.number} has {count:,} confident detections, and the limit is {self.config.max_tracks}. "
+                "Leave out the weakest, or track parts of the picture apart."
+            )
+        return self._observer.one(frame, table)
 
     @torch.inference_mode()
     def _advance(self, frame: Observed) -> Report:
@@ -234,6 +240,8 @@ def _overridden(config: TrackingConfig, chosen: dict[str, Any]) -> TrackingConfi
         name: np.asarray(value).item() for name, value in chosen.items() if value is not None
     }
     try:
-        return msgspec.convert(values, TrackingConfig)
+        config = msgspec.convert(values, TrackingConfig)
     except msgspec.ValidationError as error:
         raise InputError(f"A tracker setting is out of range: {error}.") from None
+    # Whoever asks for weaker tracks also wants weaker detections to start them.
+    return config if chosen["conf"] is None else msgspec.structs.replace(config, birth=min(config.birth, config.conf))

@@ -10,6 +10,9 @@ from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Objects, Observation, TrackQueries
 from fusiontrack_cli.model.rows import Rows, choose, take
 
+LONGEST_BLINK = 1.0
+"""Seconds. So long between two observations is not being lost, however small `max_lost` is."""
+
 
 @dataclass(frozen=True)
 class Verdict(Rows):
@@ -86,8 +89,9 @@ class Tracklets(Rows):
     def advanced(self, model: FusionTrack, observation: Observation, max_lost: float) -> "Tracklets":
         """Moved on to the observation's time and camera. None outlives a cut, or `max_lost` seconds."""
         lost = self.lost + observation.elapsed[:, None]
+        just_seen = (self.lost == 0) & (lost <= LONGEST_BLINK)
         return self.replace(
-            alive=self.alive & (lost <= max_lost) & ~observation.cut[:, None],
+            alive=self.alive & ((lost <= max_lost) | just_seen) & ~observation.cut[:, None],
             lost=lost,
             motion=model.motion.predict(self.motion, observation.elapsed, observation.camera),
             history=self.history.advanced(observation.elapsed, observation.camera),

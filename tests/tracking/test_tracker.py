@@ -74,6 +74,17 @@ def test_someone_hidden_comes_back_with_their_id_until_max_lost(hidden, same_id)
     assert results[-1].ids.tolist() == [1 if same_id else 2]
 
 
+def test_a_short_max_lost_does_not_end_tracks_between_two_looks():
+    tracker = Tracker(device="cpu", max_lost=0.05)
+    assert [tracker.update(None, n / 4, [walker(n / 4)]).ids.tolist() for n in range(6)] == [[1]] * 6
+
+
+@pytest.mark.parametrize(("conf", "tracks"), [(None, 0), (0.1, 1)])
+def test_a_low_conf_lets_weak_detections_start_tracks(conf, tracks):
+    tracker = Tracker(device="cpu", conf=conf)
+    assert [len(tracker.update(None, detections=[[0, 0, 50, 150, 0.3]])) for _ in range(10)][-1] == tracks
+
+
 def test_a_cut_hands_no_old_id_to_new_people():
     tracker, person = Tracker(**SMALL), [walker(0)]
     shots = [Scene(1).draw(0)] * 4 + [Scene(2).draw(0)[::-1]] * 4
@@ -162,6 +173,7 @@ def test_supervision_detections_go_in_and_come_out():
         ({"frame": None, "detections": [[1, 2, 3]]}, "shape"),
         ({"frame": None, "detections": [[0, 0, np.nan, 1]]}, "NaN"),
         ({"frame": None, "detections": [[50, 50, 10, 20]]}, "not a width and a height"),
+        ({"frame": None, "detections": [[n, 0, n + 9, 20] for n in range(513)]}, "the limit is 512"),
         ({"frame": None, "detections": [], "time": -1}, "backwards"),
     ],
 )

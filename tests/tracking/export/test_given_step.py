@@ -22,7 +22,7 @@ VARIANTS = {
     "tgformer": {"group": GroupConfig(), "predictor": PredictorConfig(first_frame=3), "fuser": False},
     "no additions": {"pair_bias": False, "assignment": False, "signature_dim": 0},
     "ablated": {"propagation": False, "detection_to_track": False, "signature_dim": 0, "classes": ("a", "b")},
-    "few tracks": {"tracking": TrackingConfig(claim=0.01, patience=None, max_tracks=6)},
+    "few tracks": {"tracking": TrackingConfig(claim=0.01, patience=None, max_tracks=25)},
 }
 
 
