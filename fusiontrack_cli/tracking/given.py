@@ -39,10 +39,18 @@ def as_table(detections: Any) -> np.ndarray:
     return table[(table[:, 2:4] > table[:, :2]).all(1)]
 
 
-def as_detections(table: np.ndarray, signature_dim: int) -> Detections:
-    """A batch of one. Past MAX_OBJECTS, the least confident are left out."""
+def as_columns(table: np.ndarray, signature_dim: int) -> dict[str, np.ndarray]:
+    """The fields of `Detections` for a batch of one. Past MAX_OBJECTS, the least confident are left out."""
     best = table[np.argsort(-table[:, 4], kind="stable")[:MAX_OBJECTS]]
-    rows = torch.from_numpy(best if len(best) else np.zeros((1, 6), np.float32))[None]
-    valid = torch.full(rows.shape[:2], len(best) > 0)
-    signatures = rows.new_zeros(*valid.shape, signature_dim)
-    return Detections(valid, rows[..., 4].clamp(0, 1), rows[..., 5].long(), rows[..., :4], signatures)
+    rows = (best if len(best) else np.zeros((1, 6), np.float32))[None]
+    return {
+        "valid": np.full(rows.shape[:2], len(best) > 0),
+        "scores": np.maximum(np.minimum(rows[..., 4], 1), 0),
+        "classes": rows[..., 5].astype(np.int64),
+        "xyxy": rows[..., :4].copy(),
+        "signatures": np.zeros((*rows.shape[:2], signature_dim), np.float32),
+    }
+
+
+def as_detections(table: np.ndarray, signature_dim: int) -> Detections:
+    return Detections(**{name: torch.from_numpy(array) for name, array in as_columns(table, signature_dim).items()})

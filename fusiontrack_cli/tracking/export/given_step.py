@@ -15,7 +15,8 @@ from fusiontrack_cli.model.pair_features import NEIGHBOURS
 from fusiontrack_cli.model.queries import Detections, Observation
 from fusiontrack_cli.model.rows import FIXED_SHAPES, pack
 from fusiontrack_cli.tracking.export.runtime import Arrays, Example, Runner, load
-from fusiontrack_cli.tracking.manager import MAX_OBJECTS, Births, Manager
+from fusiontrack_cli.tracking.given import as_columns
+from fusiontrack_cli.tracking.manager import Births, Manager
 from fusiontrack_cli.tracking.report import tabulate
 from fusiontrack_cli.tracking.step import MAX_BIRTHS, step
 from fusiontrack_cli.tracking.tracklets import Tracklets
@@ -42,14 +43,8 @@ def observed_inputs(observation: Observation) -> Arrays:
 
 def inputs_without_pixels(table: np.ndarray, elapsed: float, signature_dim: int) -> Arrays:
     """The same, from `as_table`'s boxes alone. With a few objects, a detour through PyTorch would be felt."""
-    best = table[np.argsort(-table[:, 4], kind="stable")[:MAX_OBJECTS]]
-    rows = (best if len(best) else np.zeros((1, 6), np.float32))[None]
     return {
-        "given.valid": np.full(rows.shape[:2], len(best) > 0),
-        "given.scores": np.maximum(np.minimum(rows[..., 4], 1), 0),
-        "given.classes": rows[..., 5].astype(np.int64),
-        "given.xyxy": rows[..., :4].copy(),
-        "given.signatures": np.zeros((*rows.shape[:2], signature_dim), np.float32),
+        **{f"given.{name}": array for name, array in as_columns(table, signature_dim).items()},
         "size": np.zeros((1, 2), np.float32),
         "elapsed": np.array([elapsed], np.float32),
         "camera": np.array([[1, 0, 0, 0]], np.float32),
