@@ -52,6 +52,8 @@ class GroupConfig(Config, frozen=True):
     """τ_update: an output under it leaves the group as it was."""
     memory_rate: Share = 0.01
     """The share of the long-term memory that each output replaces."""
+    updater: bool = True
+    """Without it, each slot holds the last output of its level as it was."""
     level_embedding: bool = False
     """Our addition: a learned vector for each slot. Over a trained decoder, the three would otherwise stay alike."""
 

@@ -42,7 +42,7 @@ class GroupMemory(FusedMemory):
     def __init__(self, config: ModelConfig, group: GroupConfig) -> None:
         super().__init__(config)
         self.group = group
-        self.updater = GroupUpdater(config)
+        self.updater = GroupUpdater(config) if group.updater else None
         self.level_embedding = nn.Parameter(0.5 * torch.randn(SLOTS, config.dim)) if group.level_embedding else None
         self.register_buffer("floors", torch.tensor([group.high, group.mid, group.low]), persistent=False)
         self.register_buffer("levels", torch.arange(SLOTS), persistent=False)
@@ -55,7 +55,7 @@ class GroupMemory(FusedMemory):
         """A newborn fills the slot of its score, and the others start at zero."""
         output = super().begin(queries, scores)
         group = output * (self.level(scores).clamp(max=SLOTS - 1)[..., None] == self.levels)[..., None]
-        return torch.cat([self.updater(output, group, output), output], 2)
+        return self._renewed(output, group, output)
 
     def update(self, memory: Tensor, queries: Tensor, scores: Tensor) -> Tensor:
         """The output takes the slot of its score, and the updater renews all three. Under τ_update nothing changes."""
@@ -63,8 +63,7 @@ class GroupMemory(FusedMemory):
         group, long_term = memory.split(SLOTS, 2)
         group = torch.where((self.level(scores)[..., None] == self.levels)[..., None], output, group)
         long_term = torch.lerp(long_term, output, self.group.memory_rate)
-        renewed = torch.cat([self.updater(output, group, long_term), long_term], 2)
-        return choose(scores >= self.group.update, renewed, memory)
+        return choose(scores >= self.group.update, self._renewed(output, group, long_term), memory)
 
     def recall(self, memory: Tensor, scores: Tensor, lost: Tensor) -> Tensor:
         group = memory[:, :, :SLOTS]
@@ -73,3 +72,6 @@ class GroupMemory(FusedMemory):
         if self.propagation is None:
             return group
         return self.propagation(group, *(tensor[..., None].repeat(1, 1, SLOTS) for tensor in (scores, lost)))
+
+    def _renewed(self, output: Tensor, group: Tensor, long_term: Tensor) -> Tensor:
+        return torch.cat([group if self.updater is None else self.updater(output, group, long_term), long_term], 2)

@@ -21,12 +21,18 @@ def begin_stage(model: FusionTrack, stage: Stage) -> None:
             layer.get_submodule("tracking").load_state_dict(layer.get_submodule("detection").state_dict())
 
 
+def branch_of(parameter: str) -> str:
+    """The kind of stage that trains the parameter of this name."""
+    if parameter.startswith("motion."):
+        return "motion"
+    return "detection" if any(part in parameter for part in DETECTION_PARTS) else "tracking"
+
+
 def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
     """Freeze the branch that the stage leaves alone, and give the rest."""
     for name, parameter in model.named_parameters():
-        branch = "detection" if any(part in name for part in DETECTION_PARTS) else "tracking"
-        learns_in = ("motion",) if name.startswith("motion.") else (branch, "all")
-        parameter.requires_grad_(stage.trains in learns_in and not name.startswith(NEVER_TRAINED))
+        learns = stage.trains == branch_of(name) or (stage.trains == "all" and branch_of(name) != "motion")
+        parameter.requires_grad_(learns and not name.startswith(NEVER_TRAINED))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 

@@ -91,8 +91,14 @@ class PooledBatches(OwnBatches):
         self.pool.pop((slot, newest - self.depth), None)
         age = int(rng.integers(min(self.depth, newest + 1))) if turn else 0
         if (key := (slot, newest - age)) not in self.pool:
-            self.pool[key] = self._encode(super().pixel_clip(self.rng(key[1], 1 + slot, 1), key[1], slot))
+            self.pool[key] = self.fresh_clip(key[1], slot)
         return self.pool[key]
+
+    @torch.no_grad()
+    def fresh_clip(self, number: int, slot: int) -> EncodedClip:
+        clip = super().pixel_clip(self.rng(number, 1 + slot, 1), number, slot)
+        first, *rest = (self._maps(image[None]) for image in clip.images)
+        return EncodedClip(**vars(clip), maps=first.map(lambda *levels: torch.cat(levels), *rest))
 
     def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], dice: Tensor, given: int) -> Batch:
         batch = super().collate(pixel_clips, box_clips, dice, given)
@@ -100,11 +106,6 @@ class PooledBatches(OwnBatches):
             return batch
         stacked = maps[0].map(lambda *levels: torch.stack(levels, 1), *maps[1:])
         return EncodedBatch(**vars(batch), maps=stacked, past_neck=self.past_neck)
-
-    @torch.no_grad()
-    def _encode(self, clip: PixelClip) -> EncodedClip:
-        first, *rest = (self._maps(image[None]) for image in clip.images)
-        return EncodedClip(**vars(clip), maps=first.map(lambda *levels: torch.cat(levels), *rest))
 
     def _maps(self, images: Tensor) -> Maps:
         encoder = _frozen_encoder(self.model)
