@@ -170,7 +170,7 @@ def _stills(labels: Path) -> Dataset:
 
 def _describe_video(sequence: LabelledSequence) -> str:
     spans = [f"{span.start}-{span.stop - 1}" for span in sequence.labelled_spans()]
-    tracks = len(np.unique(np.column_stack([sequence.targets.classes, sequence.targets.ids]), axis=0))
+    tracks = len(np.unique(sequence.targets.with_distinct_ids().ids))
     return (
         f"  {sequence.name}: {_size(sequence.size)}, {sequence.fps:.4g} fps, {_count(tracks, 'track')} in frames "
         f"{', '.join(spans[:5] + ['...'] * (len(spans) > 5))} of {sequence.length}"

@@ -1,7 +1,7 @@
 """The boxes of a whole video, as columns: ground truth, detections or results."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -81,6 +81,10 @@ class Boxes:
 
     def within(self, frames: range) -> "Boxes":
         return self[(self.frames >= frames.start) & (self.frames < frames.stop)]
+
+    def with_distinct_ids(self) -> "Boxes":
+        """Renumbered from 0, so that no two classes share an ID."""
+        return replace(self, ids=np.unique(np.column_stack([self.classes, self.ids]), axis=0, return_inverse=True)[1])
 
     def detections_at(self, frame: int) -> np.ndarray:
         """One frame as a tracker takes it: (boxes, 5), xyxy and score."""

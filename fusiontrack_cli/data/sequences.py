@@ -10,6 +10,7 @@ import numpy as np
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.mot import read_detections
 from fusiontrack_cli.data.seqinfo import read_seqinfo
+from fusiontrack_cli.data.spans import spans_of
 from fusiontrack_cli.data.truth import GroundTruth, read_ground_truth
 from fusiontrack_cli.errors import InputError
 
@@ -82,9 +83,7 @@ class LabelledSequence:
 
     def labelled_spans(self, gap: float = 2.0) -> list[range]:
         """The stretches that are safe to train on: `gap` seconds with no label at all may be unlabelled video."""
-        frames = np.unique(self.truth.rows.frames)
-        runs = np.split(frames, np.flatnonzero(np.diff(frames) > max(1, gap * (self.fps or 30))) + 1)
-        return [range(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+        return spans_of(np.unique(self.truth.rows.frames), max(1, gap * (self.fps or 30)))
 
 
 def open_sequence(folder: Path) -> LabelledSequence:

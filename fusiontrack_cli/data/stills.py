@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import msgspec
 import numpy as np
+from PIL import Image
 
 from fusiontrack_cli.data.mot import MAX_COORDINATE
 from fusiontrack_cli.data.text import open_text
@@ -36,6 +37,13 @@ class Still:
     whole_body: bool
     class_names: tuple[str, ...] = (PERSON,)
 
+    def picture(self) -> Image.Image:
+        try:
+            with Image.open(self.path) as file:
+                return file.convert("RGB")
+        except OSError as error:
+            raise InputError(f"{self.path}: this labelled picture can't be read ({error}).") from None
+
 
 class _Label(NamedTuple):
     name: str
@@ -46,17 +54,10 @@ class _Label(NamedTuple):
 _Pictures = Iterator[tuple[str, list[_Label]]]
 
 
-def read_stills(
-    path: str | Path,
-    class_names: Sequence[str] | None = (PERSON,),
-    images: Path | None = None,
-    keep_empty: bool = False,
-) -> list[Still]:
+def read_stills(path: str | Path, class_names: Sequence[str] | None = (PERSON,)) -> list[Still]:
     """Read a COCO `.json`, a CrowdHuman `.odgt`, or a VOC folder (the one with `Annotations/`, or that one).
 
     class_names: the classes to keep, in the order of their indices; None keeps all that have a box
-    images:      the pictures' folder, if it is not where the dataset's download has it
-    keep_empty:  also return pictures with no object of these classes
     """
     path = Path(path)
     whole_body = path.suffix.lower() == ".odgt"
@@ -71,12 +72,12 @@ def read_stills(
         wanted = f" of class {', '.join(names)}" if names else ""
         raise InputError(f"{path}: it has no box{wanted}. Its classes are: {', '.join(found) or 'none'}.")
     indices = {name: index for index, name in enumerate(names)}
-    folder = images or _image_folder(path, [file for file, _ in pictures[:100]])
+    folder = _image_folder(path, [file for file, _ in pictures[:100]])
     stills = []
     for file, labels in pictures:
         labels = [label for label in labels if label.name in indices and min(label.xywh[2:]) > 0]
         objects = [label for label in labels if not label.ignore]
-        if objects or keep_empty:
+        if objects:
             classes = np.array([indices[label.name] for label in objects], np.int64)
             ignored = _xyxy([label for label in labels if label.ignore])
             stills.append(Still(folder / file, _xyxy(objects), classes, ignored, whole_body, names))

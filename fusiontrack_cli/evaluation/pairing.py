@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from fusiontrack_cli.data.geometry import pairwise_iou
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.truth import GroundTruth
 
@@ -38,7 +39,7 @@ def pair(truth: GroundTruth, results: Boxes, class_index: int, frames: range) ->
     true_rows, result_rows, overlaps = [np.empty(0, int)], [np.empty(0, int)], []
     for frame in np.union1d(labels.frames, results.frames).tolist():
         rows, columns = labels.rows_at(frame), results.rows_at(frame)
-        iou = box_iou(label_xyxy[rows], result_xyxy[columns])
+        iou = pairwise_iou(label_xyxy[rows], result_xyxy[columns])
         if distractor[rows].any():
             matched_rows, matched_columns = best_matches(iou)
             kept = np.delete(np.arange(len(columns)), matched_columns[distractor[rows[matched_rows]]])
@@ -55,15 +56,6 @@ def best_matches(iou: np.ndarray, bonus: np.ndarray | float = 0) -> tuple[np.nda
     rows, columns = linear_sum_assignment(-gain)
     matched = gain[rows, columns] > EPS
     return rows[matched], columns[matched]
-
-
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n, 4) and (m, 4) xyxy -> (n, m); 0 for a box with no area."""
-    a, b = first.T[:, :, None], second.T[:, None, :]
-    sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
-    shared = sides[0] * sides[1]
-    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return shared / np.maximum(union, EPS)
 
 
 def _as_written(xyxy: np.ndarray) -> np.ndarray:

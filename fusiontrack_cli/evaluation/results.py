@@ -11,8 +11,9 @@ from fusiontrack_cli.data.mot import read_results
 from fusiontrack_cli.data.sequences import LabelledSequence
 from fusiontrack_cli.data.text import open_text
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, unguarded
 
-ROWS, SUMMARY = ".txt", ".summary.csv"
+ROWS = FORMATS["mot"].suffix
 
 
 def results_of(sequence: LabelledSequence, folder: Path, length: int | None) -> tuple[Boxes, list[str]]:
@@ -49,7 +50,7 @@ def _classes_from(summary: Path, boxes: Boxes, labelled: list[str]) -> tuple[Box
     ids, inverse = np.unique(boxes.ids, return_inverse=True)
     with open_text(summary) as file:
         try:
-            class_of = {int(row["id"]): _unguarded(row["class"]) for row in csv.DictReader(file)}
+            class_of = {int(row["id"]): unguarded(row["class"]) for row in csv.DictReader(file)}
             classes = [class_of[id_] for id_ in ids.tolist()]
         except (KeyError, ValueError, TypeError, csv.Error):
             raise InputError(
@@ -57,8 +58,3 @@ def _classes_from(summary: Path, boxes: Boxes, labelled: list[str]) -> tuple[Box
             ) from None
     indices = {name: index for index, name in enumerate(dict.fromkeys(labelled + classes))}
     return replace(boxes, classes=np.array([indices[name] for name in classes], np.int64)[inverse]), list(indices)
-
-
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking a name for a formula."""
-    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell

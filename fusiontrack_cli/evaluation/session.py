@@ -15,12 +15,13 @@ from fusiontrack_cli.evaluation.compare import compare
 from fusiontrack_cli.evaluation.metrics import Scores, combine
 from fusiontrack_cli.evaluation.outcome import Evaluation, ScoredVideo, score_video
 from fusiontrack_cli.evaluation.outputs import Outputs, write
-from fusiontrack_cli.evaluation.results import ROWS, SUMMARY, results_of
+from fusiontrack_cli.evaluation.results import ROWS, results_of
 from fusiontrack_cli.evaluation.split import labelled
 from fusiontrack_cli.evaluation.submission import submission_zip
 from fusiontrack_cli.evaluation.sweep import Grid, Sweep
 from fusiontrack_cli.evaluation.tables import print_evaluation, print_videos
 from fusiontrack_cli.runs.folder import new_folder
+from fusiontrack_cli.runs.formats import SUMMARY
 from fusiontrack_cli.runs.job import GIVEN, Options
 from fusiontrack_cli.runs.progress import console
 from fusiontrack_cli.runs.sharing import Team, team

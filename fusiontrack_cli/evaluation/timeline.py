@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusiontrack_cli.data.spans import spans_of
 from fusiontrack_cli.evaluation.identities import Identity
 
 # Paul Tol's "muted" scheme, which stays distinct under colour blindness, each with a text colour that reads on it.
@@ -69,11 +70,7 @@ def colour_ids(people: list[Identity]) -> Colours:
 def _row(who: Identity, colours: Colours) -> Row:
     bars = []
     for number, spell in enumerate(who.spells):
-        runs, colour = _runs(spell.truth.frames), colours[who.class_name, spell.id]
+        runs, colour = spans_of(spell.truth.frames), colours[who.class_name, spell.id]
         longest = max(runs, key=len)
         bars += [Bar(run, spell.id, colour, number > 0 and run is runs[0], run is longest) for run in runs]
-    return Row(who, _runs(who.frames), bars, sum(len(bar.frames) for bar in bars) / len(who.frames))
-
-
-def _runs(frames: np.ndarray) -> list[range]:
-    return [range(run[0], run[-1] + 1) for run in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)]
+    return Row(who, spans_of(who.frames), bars, sum(len(bar.frames) for bar in bars) / len(who.frames))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import av
 import numpy as np
 
+from fusiontrack_cli.data.geometry import feet
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.media.canvas import Canvas, Colour, label_size
 
@@ -82,20 +83,20 @@ class TrackPainter:
         labels, colours = list(map(str, ids)), list(map(colour_of, ids))
         if self._class_names:
             labels = [f"{self._class_names[kind]} {id_}" for kind, id_ in zip(tracks.classes, ids, strict=True)]
-        feet = np.column_stack([tracks.xyxy[:, ::2].mean(axis=1), tracks.xyxy[:, 3]])
+        places = feet(tracks.xyxy)
         while self._past and tracks.time - self._past[0][0] > TRAIL_SECONDS:
             self._past.popleft()
         if ids and self._past:
-            self._paint_trails(Canvas(picture), tracks.ids, feet, colours)
+            self._paint_trails(Canvas(picture), tracks.ids, places, colours)
         if ids and (not self._past or tracks.time - self._past[-1][0] > 0.99 * TRAIL_SECONDS / TRAIL_POINTS):
-            self._past.append((tracks.time, tracks.ids, feet))
+            self._past.append((tracks.time, tracks.ids, places))
         draw_boxes(picture, tracks.xyxy, labels, colours)
 
-    def _paint_trails(self, canvas: Canvas, ids: np.ndarray, feet: np.ndarray, colours: list[Colour]) -> None:
-        path = [feet]  # backwards in time; a track that was absent stays where it was next seen
-        for _, past_ids, past_feet in reversed(self._past):
+    def _paint_trails(self, canvas: Canvas, ids: np.ndarray, places: np.ndarray, colours: list[Colour]) -> None:
+        path = [places]  # backwards in time; a track that was absent stays where it was next seen
+        for _, past_ids, past_places in reversed(self._past):
             rows = past_ids.searchsorted(ids).clip(max=len(past_ids) - 1)
-            path.append(np.where((past_ids[rows] == ids)[:, None], past_feet[rows], path[-1]))
+            path.append(np.where((past_ids[rows] == ids)[:, None], past_places[rows], path[-1]))
         points = np.stack(path)  # (times, tracks, 2)
         points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4  # boxes bob with each step
         draw_lines(canvas, points[:-1].reshape(-1, 2), points[1:].reshape(-1, 2), colours)

@@ -124,9 +124,7 @@ class JointDecoder(nn.Module):
         if self.pair_embedding is not None:
             pairs, summary = self.pair_embedding(observation, tracks)
             current = current + each_slot(summary)
-        possible = (
-            tracks.valid[..., None] & objects.valid[:, None] & (tracks.classes[..., None] == objects.classes[:, None])
-        )
+        possible = tracks.may_be(objects)
         hidden = ~torch.cat([objects.valid & self.config.detection_to_track, each_slot(tracks.valid)], 1)[:, None, None]
 
         predictions, affinities = [], []

@@ -21,11 +21,12 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
-def open_session(graph: Path | bytes, threads: int) -> Any:
+def open_session(graph: Path | bytes, threads: int, plan_memory: bool = False) -> Any:
+    """plan_memory: keep a plan, and a block of memory, for each size of input"""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of input
+    options.enable_mem_pattern = plan_memory
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to PyTorch between calls
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 

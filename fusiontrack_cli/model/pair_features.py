@@ -82,9 +82,7 @@ def _nearest(objects: Objects, tracks: TrackQueries) -> tuple[Tensor, Tensor]:
     distance = torch.minimum(*((box[..., None] - edges).abs().sum(2) for box in (tracks.anchors, latest)))
     similarity = F.normalize(history.signatures[:, :, -1], dim=-1) @ objects.signatures.mT
     cost = torch.log(0.5 + distance / heights(latest)) - similarity - 0.5 * objects.scores[:, None]
-    possible = (
-        tracks.valid[:, :, None] & objects.valid[:, None] & (tracks.classes[:, :, None] == objects.classes[:, None])
-    )
+    possible = tracks.may_be(objects)
     neighbours = cost.masked_fill(~possible, torch.inf).topk(min(NEIGHBOURS, cost.shape[-1]), largest=False).indices
     return neighbours, possible.gather(2, neighbours)
 

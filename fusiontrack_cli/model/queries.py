@@ -72,6 +72,10 @@ class TrackQueries(Rows):
     anchors: Tensor
     history: History
 
+    def may_be(self, objects: Detections) -> Tensor:
+        """(batch, tracks, objects) bool: both are there, and of one class."""
+        return self.valid[..., None] & objects.valid[:, None] & (self.classes[..., None] == objects.classes[:, None])
+
 
 @dataclass(frozen=True)
 class Affinity:

@@ -17,12 +17,12 @@ from fusiontrack_cli.runs.checkpoint import Checkpoint, Position, fingerprints, 
 from fusiontrack_cli.runs.engine import Engine
 from fusiontrack_cli.runs.files import RunFiles
 from fusiontrack_cli.runs.folder import remember
-from fusiontrack_cli.runs.formats import FORMATS, Summary
+from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, Summary
 from fusiontrack_cli.runs.job import RECORD, Job
 from fusiontrack_cli.runs.lookback import Lookback
 from fusiontrack_cli.runs.progress import console, on_interrupt, progress_bar
 from fusiontrack_cli.runs.render import VIDEO, Renderer
-from fusiontrack_cli.runs.results import SUMMARY, Results
+from fusiontrack_cli.runs.results import Results
 from fusiontrack_cli.runs.run import Inputs
 
 CHECKPOINT_SECONDS = 10.0

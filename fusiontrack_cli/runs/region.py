@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusiontrack_cli.data.geometry import feet
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 
@@ -22,8 +23,7 @@ def stands_in(region: Polygon, xyxy: np.ndarray, size: tuple[int, int] | None) -
 
     Feet beyond the edge of the picture count as on it.
     """
-    feet = np.column_stack([xyxy[:, ::2].mean(axis=1), xyxy[:, 3]])
-    x, y = (feet if size is None else feet.clip(0.5, np.subtract(size, 1.5))).T[:, :, None]
+    x, y = (feet(xyxy) if size is None else feet(xyxy).clip(0.5, np.subtract(size, 1.5))).T[:, :, None]
     (x1, y1), (x2, y2) = np.transpose(region), np.roll(region, 1, axis=0).T
     crossed = ((y1 > y) != (y2 > y)) & (((x2 - x1) * (y - y1) > (x - x1) * (y2 - y1)) == (y2 > y1))
     return crossed.sum(axis=1) % 2 == 1

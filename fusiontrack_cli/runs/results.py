@@ -7,9 +7,7 @@ from pathlib import Path
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.drafts import replacing, sync
 from fusiontrack_cli.runs.files import Journal, Mark, RunFiles
-from fusiontrack_cli.runs.formats import FORMATS, Summary
-
-SUMMARY = ".summary.csv"
+from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, Summary
 
 
 class Results:

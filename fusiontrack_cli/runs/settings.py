@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.startup import import_torch
 
 if TYPE_CHECKING:
     from fusiontrack_cli.tracking.tracker import Tracker
@@ -30,13 +31,14 @@ class TrackerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
         return "".join(f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in values.items())
 
     def tracker(
-        self, model: str = "default", device: str | None = None, fps: float = 30.0, class_names: list[str] | None = None
+        self, model: str = "default", device: str | None = None, class_names: list[str] | None = None
     ) -> "Tracker":
+        import_torch()
         from fusiontrack_cli.tracking.tracker import Tracker
 
         values = msgspec.structs.asdict(self)
         values["rate"] = math.inf if self.rate == "all" else self.rate
-        return Tracker(model, device, fps=fps, class_names=class_names, **values)
+        return Tracker(model, device, class_names=class_names, **values)
 
 
 def tracker_settings(file: Path | None = None, **options: float | None) -> TrackerSettings:

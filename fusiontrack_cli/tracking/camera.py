@@ -90,6 +90,20 @@ def camera_motion(before: Glance, after: Glance, size: Tensor) -> tuple[Tensor, 
     return motion, (support < CUT_SUPPORT) & (likeness < CUT_LIKENESS)
 
 
+@torch.no_grad()
+def motion_through(
+    images: Tensor, size: Tensor, objects: Detections, before: Glance | None, clips: int = 1
+) -> tuple[Tensor, Tensor, Glance]:
+    """`camera_motion` up to each of consecutive frames, and the glance at each. The batch is frames × clips.
+
+    before: at each clip's frame before the first; None compares the first with itself
+    """
+    with torch.autocast(size.device.type, enabled=False):
+        now = Glance.of(images, size, objects)
+        earlier = now.map(lambda rest, first: torch.cat([first[:clips], rest[:-clips]]), before or now)
+        return *camera_motion(earlier, now, size), now
+
+
 def _blocks(images: Tensor) -> Tensor:
     return images.unfold(1, BLOCK, BLOCK_STEP[0]).unfold(2, BLOCK, BLOCK_STEP[1]).flatten(1, 2)
 

@@ -17,7 +17,11 @@ T = TypeVar("T")
 
 
 def observe_ahead(
-    observer: Observer, frames: Iterable[Picture], due: Callable[[float], bool], device: torch.device
+    observer: Observer,
+    frames: Iterable[Picture],
+    previous: Observed,
+    due: Callable[[float], bool],
+    device: torch.device,
 ) -> Iterator[Observed]:
     """Observe frames of one size on a stream of their own. due: whether to observe a frame so long after the last."""
     stream = torch.cuda.Stream(device)
@@ -31,14 +35,16 @@ def observe_ahead(
     def launch(
         every: list[Observed], chosen: list[Picture], images: Future | None
     ) -> tuple[list[Observed], torch.cuda.Event]:
+        nonlocal previous
         with torch.cuda.stream(stream):
-            observed = {item.number: item for item in observer(chosen, images.result())} if images else {}
+            observed = {item.number: item for item in observer(chosen, images.result(), previous)} if images else {}
+            previous = observed[chosen[-1].number] if chosen else previous
             return [observed.get(item.number, item) for item in every], stream.record_event()
 
     with ThreadPoolExecutor(THREADS) as pool:
         scaling = (
             (every, chosen, pool.submit(scale, chosen) if chosen else None)
-            for every, chosen in _batches(frames, due, observer.time)
+            for every, chosen in _batches(frames, due, previous.time)
         )
         for items, done in _ahead(itertools.starmap(launch, _ahead(scaling, THREADS)), 1):
             torch.cuda.current_stream(device).wait_event(done)

@@ -127,8 +127,8 @@ class Tracker:
         """
         yield from self._settled(ended=False)
         if read_ahead and detections is None and self.device.type == "cuda":
-            self._observer.time, self._observer.glance = self._report.time, self._glance
-            frames = observe_ahead(self._observer, cast(Iterable[Picture], frames), self._pace.due, self.device)
+            pictures = cast(Iterable[Picture], frames)
+            frames = observe_ahead(self._observer, pictures, self._previous(), self._pace.due, self.device)
         for frame in frames:
             report = self._advance(frame if isinstance(frame, Observed) else self._observe(frame, detections))
             if online:
@@ -179,14 +179,16 @@ class Tracker:
             )
         if (detector is None or self._rate_was_chosen) and not self._pace.due(frame.time - self._report.time):
             return Observed(frame.number, frame.time)
-        self._observer.time, self._observer.glance = self._report.time, self._glance
         table = None if detector is None else as_table(detector(frame))
         if table is not None and (count := (table[:, 4] >= self.config.birth).sum()) > self.config.max_tracks:
             raise InputError(
                 f"Frame {frame.number} has {count:,} confident detections, and the limit is {self.config.max_tracks}. "
                 "Leave out the weakest, or track parts of the picture apart."
             )
-        return self._observer.one(frame, table)
+        return self._observer.one(frame, table, self._previous())
+
+    def _previous(self) -> Observed:
+        return Observed(self._report.number, self._report.time, glance=self._glance)
 
     @torch.inference_mode()
     def _advance(self, frame: Observed) -> Report:

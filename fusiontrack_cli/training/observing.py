@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Objects, Observation
-from fusiontrack_cli.tracking.camera import Glance, at_rest, camera_motion
+from fusiontrack_cli.tracking.camera import Glance, at_rest, motion_through
 from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.detection_loss import Seen
 
@@ -26,8 +26,10 @@ def observations(
     if seen is not None and window.images is not None:
         parts += _from_pixels(model, window.images, seen, own)
         if model.config.camera_motion:
-            camera, glance = _camera(window.images, seen, glance)
-            cameras.append(camera)
+            pictures, size = window.images.flatten(0, 1), seen.features.size
+            camera, _, glances = motion_through(pictures, size, seen.detected.objects, glance, filmed)
+            cameras.append(camera.unflatten(0, (frames, filmed)))
+            glance = glances.map(lambda tensor: tensor[-filmed:])
     if window.detections is not None and window.camera is not None:
         parts.append(model.decoder.adopt(window.detections.map(lambda tensor: tensor.flatten(0, 1))))
         cameras.append(window.camera)
@@ -62,17 +64,6 @@ def _from_pixels(model: FusionTrack, images: Tensor, seen: Seen, own: int) -> li
             signatures = model.describe(of_clips(pictures, rest), of_clips(size, rest), given.xyxy, None)
         parts.append(model.decoder.adopt(given.replace(signatures=signatures)))
     return parts
-
-
-@torch.no_grad()
-def _camera(images: Tensor, seen: Seen, before: Glance | None) -> tuple[Tensor, Glance]:
-    """The motion (frames, clips, 4) up to each frame, and the glance at the last."""
-    clips, size = images.shape[1], seen.features.size
-    with torch.autocast(size.device.type, enabled=False):
-        now = Glance.of(images.flatten(0, 1), size, seen.detected.objects)
-        before = before or now.map(lambda tensor: tensor[:clips])
-        camera, _ = camera_motion(before.map(lambda first, rest: torch.cat([first, rest[:-clips]]), now), now, size)
-    return camera.unflatten(0, images.shape[:2]), now.map(lambda tensor: tensor[-clips:])
 
 
 def _by_frame(parts: list[Objects], frames: int) -> list[Objects]:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import LabelledSequence, find_sequences
 from fusiontrack_cli.data.stills import read_stills
@@ -72,10 +70,8 @@ def footage_of(sequence: LabelledSequence, classes: list[str], unpacked: Path) -
     if sequence.pixels is None or not len(targets):
         return []
     store = FrameStore(sequence.pixels, unpacked)
-    numbers = np.array([number for span in sequence.labelled_spans() for number in span if number in store.numbers])
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    fps = sequence.fps or store.fps
-    return [Footage(store.picture, range(run[0], run[-1] + 1), fps, targets, truth.ignored) for run in runs if len(run)]
+    runs = [run for span in sequence.labelled_spans() for run in store.readable(span)]
+    return [Footage(store.picture, run, sequence.fps or store.fps, targets, truth.ignored) for run in runs]
 
 
 def half_of(sequence: LabelledSequence, half: Literal["first", "second"] | None) -> range:

@@ -28,9 +28,8 @@ class Mistakes:
     @staticmethod
     def of(truth: GroundTruth, results: Boxes, frames: range) -> "Mistakes":
         """A result file names no classes, so all labelled classes count as one."""
-        rows = truth.rows
-        ids = np.unique(np.column_stack([rows.classes, rows.ids]), axis=0, return_inverse=True)[1]
-        merged = replace(truth, rows=replace(rows, ids=ids, classes=np.zeros_like(rows.classes)))
+        rows = truth.rows.with_distinct_ids()
+        merged = replace(truth, rows=replace(rows, classes=np.zeros_like(rows.classes)))
         pairing = pair(merged, results, 0, frames)
         people = identities(pairing, "")
         spells, changes = [spell for who in people for spell in who.spells], switches(people)

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.ndimage import uniform_filter1d
 
+from fusiontrack_cli.data.geometry import feet
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.viz import style
 from fusiontrack_cli.viz.mistakes import Mistakes
@@ -16,9 +17,9 @@ SMOOTHING, BREAK = 0.3, 1.0
 """Seconds: boxes bob with each step, and a longer gap in a track is not bridged."""
 
 
-def feet(xyxy: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _places(xyxy: np.ndarray, size: np.ndarray) -> np.ndarray:
     """(boxes, 2). Feet beyond the edge of the picture count as on it."""
-    return np.column_stack([xyxy[:, ::2].mean(1), xyxy[:, 3]]).clip(0.005 * size, 0.995 * size)
+    return feet(xyxy).clip(0.005 * size, 0.995 * size)
 
 
 def paths(name: str, results: Boxes, mistakes: Mistakes | None, frames: range, fps: float, rgb: np.ndarray) -> Figure:
@@ -53,12 +54,12 @@ def paths(name: str, results: Boxes, mistakes: Mistakes | None, frames: range, f
         Line2D([], [], marker="s", ms=9, ls="", color=style.FAINT, label=ends),
     ]
     if mistakes is not None:
-        x, y = feet(mistakes.switched.within(frames).xyxy, view[2:]).T
+        x, y = _places(mistakes.switched.within(frames).xyxy, view[2:]).T
         keys += axes.plot(x, y, "X", ms=10, mfc="white", mec="black", zorder=4, label="ID switch")
     axes.legend(handles=keys, ncols=3, loc="upper left", bbox_to_anchor=(0, 0))
     return figure
 
 
 def _pieces(track: Boxes, fps: float, size: np.ndarray) -> list[np.ndarray]:
-    parts = np.split(feet(track.xyxy, size), np.flatnonzero(np.diff(track.frames) > max(1, BREAK * fps)) + 1)
+    parts = np.split(_places(track.xyxy, size), np.flatnonzero(np.diff(track.frames) > max(1, BREAK * fps)) + 1)
     return [uniform_filter1d(part, round(SMOOTHING * fps) | 1, axis=0, mode="nearest") for part in parts]

@@ -14,11 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from fusiontrack_cli.media.drawing import colour_of
+from fusiontrack_cli.media.drawing import PALETTE, colour_of
 
-# Okabe and Ito's colours, which stay apart for colour-blind eyes.
-ORANGE, SKY, GREEN, YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
-BLUE, RED, PINK = "#0072b2", "#d55e00", "#cc79a7"
+ORANGE, SKY, GREEN, YELLOW, PINK, BLUE, RED = ("#{:02x}{:02x}{:02x}".format(*colour) for colour in PALETTE[:7])
 INK, FAINT, PALE = "#222222", "#666666", "#dddddd"
 WIDTH, DPI = 12.0, 160
 """Inches, and dots an inch: 1920 pixels across, whatever the video's size."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -11,6 +10,7 @@ import numpy as np
 
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.mot import read_results
+from fusiontrack_cli.data.spans import spans_of
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import is_address
 from fusiontrack_cli.media.source import source_name
@@ -117,6 +117,5 @@ def spoken(frames: range) -> str:
 
 def listed(ids: Iterable[int]) -> str:
     """As in `1-4, 7, 9-12`."""
-    runs = [[id_ for _, id_ in run] for _, run in groupby(enumerate(sorted(set(ids))), lambda pair: pair[1] - pair[0])]
-    words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in spans_of(sorted(set(ids)))]
     return ", ".join(words if len(words) <= MAX_LISTED else [*words[: MAX_LISTED - 1], "...", words[-1]])

@@ -28,7 +28,6 @@ def test_coco_in_its_official_layout(tmp_path):
     (still,) = read_stills(coco(tmp_path))
     assert still.path == tmp_path / "val2017/a.jpg"
     assert (still.xyxy.tolist(), still.ignored.tolist(), still.whole_body) == ([[1, 2, 4, 6]], [[0, 0, 50, 50]], False)
-    assert len(read_stills(coco(tmp_path), keep_empty=True)) == 2
 
 
 def test_a_users_coco_keeps_every_class_that_has_a_box(tmp_path):

@@ -88,12 +88,10 @@ class _Session:
         return dict(zip(self._names, results, strict=True))
 
     def _open(self) -> None:
-        from fusiontrack_cli.model.onnx_runtime import onnxruntime  # loaded there with its telemetry off
+        from fusiontrack_cli.model.onnx_runtime import open_session
 
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1  # with more, ScatterND's updates of one row race
-        self._session = onnxruntime.InferenceSession(self._graph, options, providers=["CPUExecutionProvider"])
+        # With more threads, ScatterND's updates of one row race.
+        self._session = open_session(self._graph, threads=1, plan_memory=True)
         self._planned: set[tuple[int, ...]] = set()
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from PIL import Image, ImageFilter
 
+from fusiontrack_cli.data.geometry import flipped, share_inside
 from fusiontrack_cli.data.labels import Boxes
-from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, Truth, camera_path, log_uniform, share_inside
+from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, Truth, camera_path, log_uniform
 
 GREY = (114, 114, 114)
 LEAST_HEIGHT = 10
@@ -119,7 +120,3 @@ def finished(
             collected.append(replace(boxes, frames=np.full(len(boxes), frame), xyxy=xyxy))
     truth = Truth.of(Boxes.concatenate(targets), Boxes.concatenate(ignored), shape.frames)
     return PixelClip(truth, interval, torch.from_numpy(np.stack(images)), whole_body)
-
-
-def flipped(xyxy: np.ndarray, width: float) -> np.ndarray:
-    return np.stack([width - xyxy[..., 2], xyxy[..., 1], width - xyxy[..., 0], xyxy[..., 3]], -1)

@@ -137,13 +137,3 @@ def camera_path(rng: np.random.Generator, times: np.ndarray) -> tuple[np.ndarray
     slow = wander(rng, times, 3, (3, 15)) * rng.uniform(0, (0.5, 0.15, 0.3))
     shake = wander(rng, times, 2, (0.4, 1.2)) * rng.uniform(0, 0.025) * (rng.random() < 0.5)
     return slow[:, :2] + shake, np.exp(slow[:, 2])
-
-
-def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The area that xyxy boxes have in common; shapes broadcast."""
-    sides = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0)
-    return sides[..., 0] * sides[..., 1]
-
-
-def share_inside(xyxy: np.ndarray, region: np.ndarray) -> np.ndarray:
-    return shared_area(xyxy, region) / shared_area(xyxy, xyxy).clip(1e-6)

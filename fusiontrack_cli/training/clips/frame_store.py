@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from PIL import Image
 
+from fusiontrack_cli.data.spans import spans_of
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.frame import Frame, Source
 from fusiontrack_cli.media.images import ImageFolder
@@ -42,6 +43,10 @@ class FrameStore:
                 if not self._folder.is_dir():
                     _unpack(iter(source) if spans is None else frames_in(source, spans), self._folder)
         self.numbers = {int(path.stem) for path in self._folder.iterdir()}
+
+    def readable(self, frames: range) -> list[range]:
+        """The runs among these frames that have pictures."""
+        return spans_of([number for number in frames if number in self.numbers])
 
     def picture(self, number: int) -> Image.Image:
         if self._images is None:

@@ -11,9 +11,9 @@ import torch
 from scipy.signal import lfilter
 from scipy.special import expit
 
+from fusiontrack_cli.data.geometry import flipped, pairwise_iou, share_inside
 from fusiontrack_cli.model.queries import Detections
-from fusiontrack_cli.training.clips.augment import flipped
-from fusiontrack_cli.training.clips.clip import BoxClip, Truth, camera_path, log_uniform, share_inside, shared_area
+from fusiontrack_cli.training.clips.clip import BoxClip, Truth, camera_path, log_uniform
 from fusiontrack_cli.training.clips.paths import Paths
 
 PHANTOMS = 4
@@ -200,5 +200,4 @@ def _looks(
 def _unsuppressed(xyxy: np.ndarray, valid: np.ndarray, threshold: float) -> np.ndarray:
     """Non-maximum suppression of boxes (frames, n, 4) that are sorted by falling score."""
     xyxy = xyxy.astype(np.float32)
-    shared, area = shared_area(xyxy[:, :, None], xyxy[:, None]), shared_area(xyxy, xyxy)
-    return ~(np.triu(shared > threshold * (area[:, :, None] + area[:, None] - shared), 1) & valid[:, :, None]).any(1)
+    return ~(np.triu(pairwise_iou(xyxy, xyxy) > threshold, 1) & valid[:, :, None]).any(1)

@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from fusiontrack_cli.data.geometry import pairwise_iou
 from fusiontrack_cli.data.labels import Boxes
-from fusiontrack_cli.training.clips.clip import ClipShape, Truth, at_frames, bounced, draw_frames, shared_area, wander
+from fusiontrack_cli.training.clips.clip import ClipShape, Truth, at_frames, bounced, draw_frames, wander
 
 MOST_PEOPLE = 20
 
@@ -99,8 +100,7 @@ def unambiguous_tracklets(detections: Boxes, shortest: int) -> list[np.ndarray]:
     before = np.zeros((0, 4), np.float32)
     for frame in range(1, confident.last_frame + 1):
         now = confident.xyxy[confident.rows_at(frame)]
-        shared = shared_area(now[:, None], before)
-        overlap = shared / (shared_area(now, now)[:, None] + shared_area(before, before) - shared).clip(1e-6)
+        overlap = pairwise_iou(now, before)
         rivals = overlap[:, :, None] - 0.2 < overlap[:, None, :], overlap[:, None, :] - 0.2 < overlap[None, :, :]
         links = dict(
             zip(*np.nonzero((overlap > 0.35) & (rivals[0].sum(2) == 1) & (rivals[1].sum(1) == 1)), strict=True)

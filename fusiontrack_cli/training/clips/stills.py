@@ -9,7 +9,6 @@ from PIL import Image
 
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.stills import Still
-from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, log_uniform
 from fusiontrack_cli.training.clips.difficulty import Sampling, difficulty, draw
@@ -63,13 +62,8 @@ def _grid(rng: np.random.Generator, size: tuple[int, int]) -> Iterator[tuple[int
 
 
 def _open(still: Still, tile: int) -> View:
-    try:
-        with Image.open(still.path) as file:
-            picture = file.convert("RGB")
-    except OSError as error:
-        raise InputError(f"{still.path}: this labelled picture can't be read ({error}).") from None
     ids = tile * IDS_PER_TILE + np.arange(len(still.xyxy))
-    return View(picture, Boxes.of(0, ids, still.xyxy, classes=still.classes), Boxes.of(xyxy=still.ignored))
+    return View(still.picture(), Boxes.of(0, ids, still.xyxy, classes=still.classes), Boxes.of(xyxy=still.ignored))
 
 
 def _mosaic(tiles: Sequence[_Tile], frame: int, size: tuple[int, int], whole_body: bool) -> View:

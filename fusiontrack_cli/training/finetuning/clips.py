@@ -56,12 +56,10 @@ def sources_of(part: Part, size: int, unpacked: Path) -> Sources:
         stretches = list(group)
         store = FrameStore(stretches[0].pixels, unpacked, [stretch.frames for stretch in stretches])
         for stretch in stretches:
-            numbers = np.array([number for number in stretch.frames if number in store.numbers], int)
-            runs = [run for run in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1) if len(run)]
-            if not runs:
+            if not (runs := store.readable(stretch.frames)):
                 raise InputError(f"{stretch.pixels}: the labelled frames from {stretch.frames.start} can't be read.")
             labels = stretch.targets(), sequence.ignored
-            footage += [Footage(store.picture, range(run[0], run[-1] + 1), stretch.fps, *labels) for run in runs]
+            footage += [Footage(store.picture, run, stretch.fps, *labels) for run in runs]
     paths = LabelledPaths([BoxVideo(stretch.targets(), stretch.fps) for stretch in part.stretches])
     return Sources({PICTURES: OwnClips(footage, size)}, {TRACKS: paths})
 

@@ -11,7 +11,6 @@ from functools import partial
 import msgspec
 import numpy as np
 import torch
-from PIL import Image
 
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.stills import Still
@@ -137,8 +136,7 @@ def _video_trial(stretch: Stretch) -> Trial:
 
 def _still_trial(still: Still) -> Trial:
     """The ignored regions are distractors for every class."""
-    with _opened(still) as picture:
-        step = round(PAN_STEP * picture.width)
+    step = round(PAN_STEP * still.picture().width)
     frames, kinds = range(1, PAN_FRAMES + 1), len(still.class_names)
     xyxy = np.concatenate([still.xyxy, np.repeat(still.ignored, kinds, 0)])
     classes = np.concatenate([still.classes, np.tile(np.arange(kinds), len(still.ignored))])
@@ -151,15 +149,8 @@ def _still_trial(still: Still) -> Trial:
 
 
 def _pan(still: Still, step: int, frames: range) -> Iterator[Picture]:
-    with _opened(still) as picture:
-        for number in frames:
-            left = step * (number - 1)
-            view = picture.crop((left, 0, left + picture.width, picture.height)).convert("RGB")
-            yield ArrayPicture(number, (number - 1) / RATE, np.array(view))
-
-
-def _opened(still: Still) -> Image.Image:
-    try:
-        return Image.open(still.path)
-    except OSError as error:
-        raise InputError(f"{still.path}: this labelled picture can't be read ({error}).") from None
+    picture = still.picture()
+    for number in frames:
+        left = step * (number - 1)
+        view = picture.crop((left, 0, left + picture.width, picture.height))
+        yield ArrayPicture(number, (number - 1) / RATE, np.array(view))

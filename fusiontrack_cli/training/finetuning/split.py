@@ -37,10 +37,7 @@ class Stretch:
         return self.sequence.pixels or self.sequence.folder
 
     def targets(self) -> Boxes:
-        """With IDs that no two classes share."""
-        boxes = self.sequence.targets.within(self.frames)
-        _, ids = np.unique(np.column_stack([boxes.classes, boxes.ids]), axis=0, return_inverse=True)
-        return replace(boxes, ids=ids)
+        return self.sequence.targets.within(self.frames).with_distinct_ids()
 
 
 @dataclass(frozen=True)
