@@ -105,10 +105,10 @@ class Tracker:
         if frame is None and detections is None:
             raise InputError("There is nothing to track. Give a frame, detections, or both.")
         number = self.last_frame + 1
+        if frame is not None and isinstance(frame, Picture):
+            frame, time = frame.rgb(), frame.time if time is None else time
         if time is None:
-            time = frame.time if isinstance(frame, Picture) else max(0.0, self._last_time + 1 / self.fps)
-        if isinstance(frame, Picture):
-            frame = frame.rgb()
+            time = max(0.0, self._last_time + 1 / self.fps)
         timed = Tick(number, time) if frame is None else ArrayPicture(number, time, frame)
         return self._causal(self._advance(self._observe(timed, None if detections is None else lambda _: detections)))
 

@@ -99,6 +99,8 @@ class Stage(Config, frozen=True):
     queries: Count = 128
     given: Share = 0.0
     """The share of pixel clips whose detections are handed over as if they were another detector's."""
+    freeze_encoder: bool = False
+    """The encoder, with its neck, does not learn."""
     copy_detection: bool = False
     """Start the track branch as a copy of the detection branch."""
     weight_decay: float = 0.01

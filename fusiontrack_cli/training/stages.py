@@ -29,10 +29,11 @@ def branch_of(parameter: str) -> str:
 
 
 def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
-    """Freeze the branch that the stage leaves alone, and give the rest."""
+    """Freeze what the stage leaves alone, and give the rest."""
+    frozen = ("encoder.",) if stage.freeze_encoder else NEVER_TRAINED
     for name, parameter in model.named_parameters():
         learns = stage.trains == branch_of(name) or (stage.trains == "all" and branch_of(name) != "motion")
-        parameter.requires_grad_(learns and not name.startswith(NEVER_TRAINED))
+        parameter.requires_grad_(learns and not name.startswith(frozen))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 

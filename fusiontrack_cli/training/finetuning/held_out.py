@@ -30,8 +30,8 @@ RATE = 10.0
 """Hertz. It is fixed, so that every scoring takes about as long as the first."""
 FACTORS = (1.0, 0.6, 0.8, 1.2)
 """Tried on the thresholds together."""
-MARGIN = 0.5
-"""The HOTA by which other thresholds must beat the model's own."""
+NOISE = 15.0
+"""HOTA points, over the root of the number of frames that the encoder saw: what a change may gain by chance."""
 PAN_FRAMES, PAN_STEP = 3, 0.01
 """A still is scored as a short pan, which moves by this share of its width in each frame."""
 LEAST_FRAMES = 10
@@ -44,6 +44,7 @@ class Trial:
     pictures: Callable[[range], Iterator[Picture]]
     truth: GroundTruth
     frames: range
+    fps: float = RATE
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,12 @@ class HeldOut:
         ]
         own, *others = map(Result, map(combine, zip(*table, strict=True)), settings)
         best = max(others, key=lambda result: result.scores.hota)
-        return best if best.scores.hota > own.scores.hota + MARGIN else own
+        return best if best.scores.hota > own.scores.hota + self.margin else own
+
+    @property
+    def margin(self) -> float:
+        """The gain in HOTA that these frames can tell from chance."""
+        return NOISE / math.sqrt(sum(len(trial.frames) * min(1, RATE / trial.fps) for trial in self.trials))
 
     def _track(
         self, model: FusionTrack, settings: Sequence[TrackingConfig], trial: Trial, stop: float = math.inf
@@ -131,7 +137,7 @@ def _video_trial(stretch: Stretch) -> Trial:
     def pictures(frames: range) -> Iterator[Picture]:
         return frames_in(open_source(stretch.pixels), [frames])
 
-    return Trial(pictures, stretch.sequence.truth, stretch.frames)
+    return Trial(pictures, stretch.sequence.truth, stretch.frames, stretch.fps)
 
 
 def _still_trial(still: Still) -> Trial:

@@ -1,18 +1,20 @@
-"""Fine-tuning's stages: detection on pairs of frames, then the track branch on top of what that made."""
+"""Fine-tuning's stages: the detection heads, then all of detection, then the track branch on top of what that made."""
 
 from dataclasses import dataclass
 
-import msgspec
+from msgspec.structs import replace
 
 from fusiontrack_cli.model.encoder import FrozenEncoder
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.finetuning.clips import PICTURES, TRACKS
 from fusiontrack_cli.training.recipe import Clips, Dataset, Recipe, Stage, Teaching
 
-DETECTION_SHARE = 0.72
+HEADS_SHARE, DETECTION_SHARE, TRACKING_SHARE = 0.3, 0.45, 0.2
+"""The stages' parts of the time, relative to each other."""
 ROUND_MINUTES, MOST_ROUNDS = 20, 5
 """A long budget is spent in rounds, so that the best weights can come from before any overfitting."""
 CROP = (448, 320)
+HEADS_RATE = 3e-4
 DETECTION_RATES, TRACKING_RATES = (1.5e-4, 1.5e-3), (1e-4, 2e-4)
 """For known classes, and with a new one."""
 WHOLE_ENCODER_RATE = 0.1
@@ -22,15 +24,19 @@ ENDLESS = 1 << 30
 
 @dataclass(frozen=True)
 class Step:
-    """A stage, and its share of the time that is left for training when it begins."""
+    """A stage, and its share of the time that is left for training when it begins.
+
+    on_trial: it may learn the few people in the labels by heart, so it is undone unless it clearly gains
+    """
 
     stage: Stage
     share: float
+    on_trial: bool
 
     def recipe(self, model: FusionTrack, seconds: float) -> Recipe:
         """It runs for that long, or for one batch."""
         datasets = {PICTURES: Dataset("video"), TRACKS: Dataset("box-tracks")}
-        stage = msgspec.structs.replace(self.stage, minutes=max(seconds, 1e-3) / 60)
+        stage = replace(self.stage, minutes=max(seconds, 1e-3) / 60)
         return Recipe(datasets, (stage,), model.config)
 
 
@@ -48,7 +54,7 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         queries=min(128, model.config.queries) if model.config.iou_aware else model.config.queries,
         teaching=Teaching(matched_births=not model.config.iou_aware),
     )
-    tracking = msgspec.structs.replace(
+    tracking = replace(
         detection,
         name="tracking",
         trains="tracking",
@@ -57,15 +63,19 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         pixels=Clips(clips, {PICTURES: 1}, (0.06, 0.25)),
         boxes=Clips(2 * clips * (has_tracks and model.config.pair_bias), {TRACKS: 1}, (0.04, 0.25)),
     )
-    phases = [(detection, DETECTION_SHARE, 0.0), (tracking, 1 - DETECTION_SHARE, DETECTION_SHARE)]
+    phases = [(detection, DETECTION_SHARE), (tracking, TRACKING_SHARE)]
+    rounds, first = min(MOST_ROUNDS, max(1, int(minutes / ROUND_MINUTES))), []
     if model.config.decoder == "shared":  # it has no branches to train apart
-        phases = [(msgspec.structs.replace(tracking, name="all", trains="all", frames=4), 1.0, 0.0)]
-    rounds = min(MOST_ROUNDS, max(1, int(minutes / ROUND_MINUTES)))
+        phases = [(replace(tracking, name="all", trains="all", frames=4), 1.0)]
+    elif not has_new_classes:
+        first = [(replace(detection, name="heads", freeze_encoder=True, learning_rate=care * HEADS_RATE), HEADS_SHARE)]
+    if rounds > 1:
+        phases = [(replace(stage, name=f"{stage.name}-{n + 1}"), own) for n in range(rounds) for stage, own in phases]
+    phases = first + phases
     steps = []
-    for done in range(rounds):
-        for stage, own, before in phases:
-            name = stage.name if rounds == 1 else f"{stage.name}-{done + 1}"
-            steps.append(Step(msgspec.structs.replace(stage, name=name), own / (rounds - done - before)))
+    for index, (stage, own) in enumerate(phases):
+        on_trial = bool(first) and stage.trains == "detection" and not stage.freeze_encoder
+        steps.append(Step(stage, own / sum(share for _, share in phases[index:]), on_trial))
     return steps
 
 

@@ -76,7 +76,7 @@ class PooledBatches(OwnBatches):
 
     @property
     def past_neck(self) -> bool:
-        return self.stage.trains == "tracking"
+        return self.stage.trains == "tracking" or self.stage.freeze_encoder
 
     @property
     def depth(self) -> int:

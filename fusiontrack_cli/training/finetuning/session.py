@@ -1,5 +1,6 @@
 """One fine-tuning: check the data, score the model, train it, and keep the weights that score best."""
 
+import copy
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -129,14 +130,19 @@ class _Session:
         before = best = crew.from_first(lambda: self._score_first(start, SCORING_SHARE * budget))
         self._show("Before", before, 0)
         untouched = with_classes(start, start.config.classes)
+        margin, proven = crew.from_first(lambda: self.held_out.margin), False
         for done, step in enumerate(steps):
             seconds = self.job.seconds_left - SPARE_SECONDS - (len(steps) - done) * self.scoring_seconds
             if done == 0 and seconds < 0.3 * budget:
                 self.monitor.say("Note: little of the time is left for training. Give more --minutes.")
+            earlier = copy.deepcopy(self.model.state_dict()) if step.on_trial and not proven else None
             self._train(step, crew.from_first(partial(float, step.share * seconds)))
             result = crew.from_first(self._score)
             self._show(f"After {step.stage.name}", result, done + 1)
-            if result.scores.hota >= best.scores.hota:
+            if earlier is not None and not (proven := result.scores.hota > best.scores.hota + margin):
+                self.model.load_state_dict(earlier)
+                self.monitor.say(f"That stage is undone: on so few frames, a gain under {margin:.1f} may be chance.")
+            elif result.scores.hota >= best.scores.hota:
                 best = result
                 crew.from_first(partial(save_model, with_settings(self.model, best.settings), output))
         if best is before:

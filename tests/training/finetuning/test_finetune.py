@@ -100,13 +100,24 @@ def test_coco_stills(finetune, data, tmp_path):
     assert load_model(tmp_path / "my.safetensors").config.classes == ("Pedestrian",)
 
 
-@pytest.mark.parametrize("hotas", [(50, 40, 45), (50, 60, 55), (50, 40, 55)])
-def test_the_best_weights_are_kept(finetune, data, tmp_path, monkeypatch, hotas):
+@pytest.mark.parametrize(
+    ("hotas", "best"),
+    [((50, 40, 42, 45), 0), ((50, 60, 40, 55), 1), ((50, 40, 80, 55), 2), ((50, 40, 30, 55), 3), ((50, 60, 61, 55), 1)],
+)
+def test_the_best_weights_are_kept(finetune, data, tmp_path, monkeypatch, hotas, best):
     scored = script_scores(monkeypatch, *hotas)
-    assert f"50.0 before, {max(hotas)}.0 after" in finetune(data / "train", *BRIEF)
+    assert f"50.0 before, {hotas[best]}.0 after" in finetune(data / "train", *BRIEF)
     kept = load_model(tmp_path / "my.safetensors").half().state_dict()
     same = [all(torch.equal(kept[name], tensor) for name, tensor in weights.items()) for weights in scored]
-    assert same == [hota == max(hotas) for hota in hotas]
+    assert same == [index == best for index in range(4)]
+
+
+@pytest.mark.parametrize(("gain", "stays"), [(1, False), (20, True)])
+def test_the_neck_changes_only_for_a_clear_gain(finetune, data, monkeypatch, gain, stays):
+    scored = script_scores(monkeypatch, 50, 55, 55 + gain, 90)
+    assert ("undone" in finetune(data / "train", *BRIEF)) != stays
+    necks = [weights["encoder.neck.laterals.0.0.weight"] for weights in scored]
+    assert [not torch.equal(neck, necks[0]) for neck in necks] == [False, False, True, stays]
 
 
 def test_the_schedule_fills_the_budget_and_leaves_time_to_score(finetune, data, monkeypatch):
@@ -125,13 +136,13 @@ def test_the_schedule_fills_the_budget_and_leaves_time_to_score(finetune, data, 
 
         return timed
 
-    script_scores(monkeypatch, 1, 2, 3)
+    script_scores(monkeypatch, 1, 2, 3, 4)
     for name in ("first_score", "score"):
         monkeypatch.setattr(held_out.HeldOut, name, slowly(getattr(held_out.HeldOut, name)))
     monkeypatch.setattr(Updater, "learn", learn)
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    finetune(data / "train", "--minutes", 1.5, "--size", 128)
-    assert 90 - 2 * session.SPARE_SECONDS < now[0] <= 90
+    finetune(data / "train", "--minutes", 2, "--size", 128)
+    assert 120 - 2 * session.SPARE_SECONDS < now[0] <= 120
     assert spent["detection"] > spent["tracking"] > 4
 
 

@@ -61,10 +61,10 @@ def test_known_classes_keep_their_scores_and_new_ones_start_blank(model):
     assert torch.equal(copied, own.expand(2, -1))
 
 
-@pytest.mark.parametrize("step", [0, 1])
+@pytest.mark.parametrize("step", [0, 1, 2])
 def test_pooled_features_are_those_of_the_pictures(model, training, tmp_path, step):
     (batch,) = pooled(model, training, tmp_path, step)[5]
-    assert batch.past_neck == bool(step)
+    assert batch.past_neck == (step != 1)
     found, expected = batch.encoded(model), Batch.encoded(batch, model)
     assert found.shapes == expected.shapes
     torch.testing.assert_close(found.values, expected.values, rtol=0, atol=5e-3)
@@ -72,7 +72,7 @@ def test_pooled_features_are_those_of_the_pictures(model, training, tmp_path, st
 
 def test_the_pool_reuses_clips_within_its_memory(model, training, tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "POOL_BYTES", 6 << 20)
-    batches, clips, largest = pooled(model, training, tmp_path, 0), set(), 0
+    batches, clips, largest = pooled(model, training, tmp_path, 1), set(), 0
     for number in range(6 * pool.REUSE):
         (batch,) = batches[number]
         clips |= {clip.numpy().tobytes() for clip in batch.images.unbind(1)}
@@ -80,11 +80,11 @@ def test_the_pool_reuses_clips_within_its_memory(model, training, tmp_path, monk
         largest = max(largest, sum(tensor.nbytes for tensor in held))
     assert len(clips) == 6 * 2
     assert pool.POOL_BYTES / 2 < largest <= pool.POOL_BYTES
-    assert torch.equal(pooled(model, training, tmp_path, 0)[number][0].images, batch.images)
+    assert torch.equal(pooled(model, training, tmp_path, 1)[number][0].images, batch.images)
 
 
 def test_box_clips_stand_for_every_class(model, training, tmp_path):
-    batches, rng = replace(pooled(model, training, tmp_path, 1), classes=3), np.random.default_rng(0)
+    batches, rng = replace(pooled(model, training, tmp_path, 2), classes=3), np.random.default_rng(0)
     clips = [batches.box_clip(rng, 0) for _ in range(20)]
     assert all(torch.equal(clip.truth.classes.unique(), clip.detections.classes.unique()) for clip in clips)
     assert {int(clip.truth.classes.max()) for clip in clips} == {0, 1, 2}
@@ -95,3 +95,23 @@ def test_later_scorings_cover_the_frames_that_the_first_had_time_for(model, data
     first = held_out.first_score(model.eval(), seconds=0)
     assert [trial.frames for trial in held_out.trials] == [range(3, 3 + LEAST_FRAMES)]
     assert held_out.score(model).scores.hota >= first.scores.hota > 0
+
+
+def test_more_held_out_frames_tell_smaller_gains_from_chance(dataset):
+    short, long = (HeldOut(Part([Stretch(dataset.sequences[0], range(3, 13))] * n), CPU).margin for n in (1, 4))
+    assert short == pytest.approx(2 * long)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "new", "names"),
+    [
+        (10, False, ["heads", "detection", "tracking"]),
+        (10, True, ["detection", "tracking"]),
+        (40, False, ["heads", "detection-1", "tracking-1", "detection-2", "tracking-2"]),
+    ],
+)
+def test_a_new_class_trains_the_neck_at_once_and_without_trial(model, minutes, new, names):
+    steps = plan(model, minutes, 2, True, new)
+    assert [step.stage.name for step in steps] == names
+    assert [step.on_trial for step in steps] == [name.startswith("detection") and not new for name in names]
+    assert steps[-1].share == 1
