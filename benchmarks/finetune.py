@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from timing import FUSIONTRACK
 
 from fusiontrack_cli import Tracker
 from fusiontrack_cli.data.labels import Boxes
@@ -55,7 +56,7 @@ def measure(sequence: Path, cars: bool, model: str, minutes: float, scratch: Pat
     labels = shutil.make_archive(str(scratch / "first"), "zip", export(sequence, scratch / "a", second.start - 1, cars))
     command = ["finetune", labels, "--video", video, "-o", tuned, "--model", model, "--minutes", minutes]
     begun = time.monotonic()
-    subprocess.run([sys.executable, "-m", "fusiontrack_cli", *map(str, command)], check=True, stdout=sys.stderr)
+    subprocess.run([*FUSIONTRACK, *map(str, command)], check=True, stdout=sys.stderr)
     taken = (time.monotonic() - begun) / 60
     truth = open_sequence(export(sequence, scratch / "b", frames.stop, cars) if cars else sequence)
     return hota(model, video, truth, second), hota(tuned, video, truth, second), taken

@@ -9,23 +9,21 @@ Each figure is from a whole command. Its start-up, measured as the same command 
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import av
 from matplotlib.figure import Figure
+from timing import FUSIONTRACK, timed
 
 from fusiontrack_cli.data.mot import read_results
 from fusiontrack_cli.data.sequences import LabelledSequence, open_sequence
 from fusiontrack_cli.evaluation.metrics import score
 
 YOLO = """
-import sys
+import os, sys
+os.environ["YOLO_OFFLINE"] = "true"
 from ultralytics import YOLO
 options = dict(stream=True, classes=[0], verbose=False, project=sys.argv[2], {})
 for _ in YOLO("yolo11n.yaml").track(sys.argv[1], **options):
@@ -52,28 +50,9 @@ class Result:
 
 def run(name: str, video: Path, yolo: str, folder: Path) -> tuple[float, float]:
     """The command's seconds and peak megabytes."""
-    command = [
-        sys.executable,
-        "-m",
-        "fusiontrack_cli",
-        "track",
-        video,
-        "-o",
-        folder,
-        "--force",
-        "--device",
-        "cpu",
-        *name.split(),
-    ]
     if name.startswith("yolo"):
-        command = [yolo, "-c", YOLO.format(", ".join(["device='cpu'", *name.split()[1:]])), video, folder]
-    with (folder / "log").open("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"YOLO_OFFLINE": "true"})
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit((folder / "log").read_text())
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+        return timed([yolo, "-c", YOLO.format(", ".join(["device='cpu'", *name.split()[1:]])), video, folder])
+    return timed([*FUSIONTRACK, "track", video, "-o", folder, "--force", "--device", "cpu", *name.split()])
 
 
 def first_frame(video: Path, copy: Path) -> Path:

@@ -25,12 +25,12 @@ def write_picture(path: Path, rgb: np.ndarray) -> Path:
     return path
 
 
-def write_video(path: Path, pictures: Iterable[tuple[float, np.ndarray]], fps: float) -> Path:
-    """pictures: each with its time in seconds, and all of one size. One at least."""
+def write_video(path: Path, pictures: Iterable[tuple[float, np.ndarray]], fps: float, quick: bool = False) -> Path:
+    """pictures: each with its time in seconds, and all of one size. One at least.  quick: as `VideoWriter` takes it"""
     rest = iter(pictures)
     began, first = next(rest)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, VideoWriter(draft, (first.shape[1], first.shape[0]), fps) as video:
+    with replacing(path) as draft, VideoWriter(draft, (first.shape[1], first.shape[0]), fps, quick) as video:
         for time, rgb in chain([(began, first)], rest):
             video.write(rgb, time - began)
     return path

@@ -56,7 +56,7 @@ def show_tracks(subject: Subject, results_file: Path | None = None, truth_file: 
     if paths_path is None:
         return [write_picture(path, rgb) for _, rgb in pictures()]
     figure = paths(subject.job.name, results, mistakes, frames, source.fps, ground)
-    return [write_video(path, pictures(), source.fps), write_picture(paths_path, style.pixels(figure))]
+    return [write_video(path, pictures(), source.fps, quick=True), write_picture(paths_path, style.pixels(figure))]
 
 
 def _own_results(subject: Subject, frames: range) -> Boxes:
