@@ -4,7 +4,7 @@ python benchmarks/ablations.py DATA WORK [--only NAME] [--seeds 2]
 
 Every variant keeps the default model's detection branch, starts its track branch from random weights, and learns
 from the same number of frames (ablations.toml). The encoder runs once, over CLIPS training clips and the validation
-videos. WORK keeps its output, about 3 GB, and the finished runs, so the command can be stopped and started again.
+videos. WORK keeps its output, 3.5 GB, and the finished runs, so the command can be stopped and started again.
 """
 
 import json
@@ -127,6 +127,11 @@ def figures(model: FusionTrack, videos: list[LabelledSequence], frames: list[lis
     return {name: summary[name] for name in ("HOTA", "DetA", "AssA")} | {name: s.hota for name, s in scores.items()}
 
 
+def row(name: str, runs: list[dict[str, float]]) -> None:
+    hota, *rest = (f"{np.mean([run[key] for run in runs]):.1f}" for key in runs[0])
+    print("|", " | ".join([name, hota, ", ".join(f"{run['HOTA']:.1f}" for run in runs), *rest]), "|", flush=True)
+
+
 def main(data: Path, work: Path, only: list[str] | None = None, seeds: int = 2) -> None:
     if unknown := set(only or ()) - set(VARIANTS):
         raise typer.BadParameter(f"{', '.join(unknown)}: choose among {', '.join(VARIANTS)}")
@@ -135,18 +140,18 @@ def main(data: Path, work: Path, only: list[str] | None = None, seeds: int = 2) 
     sources, videos = open_sources(base, data, work / "frames"), validation_videos(base, data)
     clips = kept(work / "clips.pt", partial(encoded_clips, base, sources, default))
     frames = [kept(work / f"{video.name}.pt", partial(observed, video)) for video in videos]
-    print("| | HOTA | each seed | DetA | AssA |\n|---|---|---|---|---|")
+    print("| | HOTA | each seed | DetA | AssA |", *(f"{video.name} |" for video in videos))
+    print("|---" * (5 + len(videos)) + "|")
     for name in only or VARIANTS:
-        runs = []
-        for seed in range(seeds):
-            folder = work / f"{name}-{seed}"
-            if not (path := folder / "figures.json").exists():
-                model = trained(changed(VARIANTS[name](base), seed=seed), default, sources, clips, folder)
+        paths = [work / f"{name}-{seed}" / "figures.json" for seed in range(seeds)]
+        for seed, path in enumerate(paths):
+            if not path.exists():
+                model = trained(changed(VARIANTS[name](base), seed=seed), default, sources, clips, path.parent)
                 path.write_text(json.dumps(figures(model, videos, frames)))
-            runs.append(json.loads(path.read_text()))
-        hota, deta, assa = (np.mean([run[key] for run in runs]) for key in ("HOTA", "DetA", "AssA"))
-        each = ", ".join(f"{run['HOTA']:.1f}" for run in runs)
-        print(f"| {name} | {hota:.1f} | {each} | {deta:.1f} | {assa:.1f} |", flush=True)
+        row(name, [json.loads(path.read_text()) for path in paths])
+    row("shipped weights", [figures(default, videos, frames)])
+    default.config = changed(default.config, camera_motion=False)
+    row("shipped weights, told of no camera motion", [figures(default, videos, frames)])
 
 
 if __name__ == "__main__":

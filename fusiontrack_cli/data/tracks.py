@@ -31,6 +31,10 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def only(self, kept: np.ndarray) -> "Tracks":
+        """kept: (objects,) bool"""
+        return Tracks(self.frame, self.time, self.ids[kept], self.xyxy[kept], self.scores[kept], self.classes[kept])
+
     def to_supervision(self) -> "supervision.Detections":
         """The same objects for the `supervision` package, which is not one of our dependencies."""
         import supervision

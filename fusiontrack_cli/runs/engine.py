@@ -11,7 +11,7 @@ from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import is_address
 from fusiontrack_cli.runs.detector import HubDetector, choose_classes
 from fusiontrack_cli.runs.job import Job, Options
-from fusiontrack_cli.runs.region import only, stands_in
+from fusiontrack_cli.runs.region import stands_in
 from fusiontrack_cli.runs.run import Inputs
 
 OTHER_CLASSES = (
@@ -42,8 +42,8 @@ class Engine:
         detector, online = inputs.detector or self._detector, options.online or inputs.live
         for tracks in self.tracker.follow(frames, detector, online, read_ahead=not inputs.live):
             if options.region:
-                tracks = only(tracks, stands_in(options.region, tracks.xyxy, size))
-            yield only(tracks, np.isin(tracks.classes, self._classes)) if self._classes else tracks
+                tracks = tracks.only(stands_in(options.region, tracks.xyxy, size))
+            yield tracks.only(np.isin(tracks.classes, self._classes)) if self._classes else tracks
 
 
 def open_inputs(job: Job) -> Inputs:

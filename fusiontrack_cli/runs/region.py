@@ -1,12 +1,10 @@
-"""Keeping the tracks that stand inside a polygon, or are of some classes."""
+"""Which tracks stand inside a polygon."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fusiontrack_cli.data.geometry import feet
-from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 
 Polygon = Sequence[tuple[float, float]]
@@ -27,9 +25,3 @@ def stands_in(region: Polygon, xyxy: np.ndarray, size: tuple[int, int] | None) -
     (x1, y1), (x2, y2) = np.transpose(region), np.roll(region, 1, axis=0).T
     crossed = ((y1 > y) != (y2 > y)) & (((x2 - x1) * (y - y1) > (x - x1) * (y2 - y1)) == (y2 > y1))
     return crossed.sum(axis=1) % 2 == 1
-
-
-def only(tracks: Tracks, kept: np.ndarray) -> Tracks:
-    return replace(
-        tracks, ids=tracks.ids[kept], xyxy=tracks.xyxy[kept], scores=tracks.scores[kept], classes=tracks.classes[kept]
-    )

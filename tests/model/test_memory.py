@@ -90,6 +90,13 @@ def test_the_updater_is_equations_1_and_2(group, queries):
     torch.testing.assert_close(updater(output, queries, long_term)[0, 2], torch.stack(expected))
 
 
+def test_without_the_updater_a_slot_holds_the_last_output_of_its_level(build, queries):
+    memory = build("tgformer-paper", group=GroupConfig(updater=False)).memory
+    after = memory.update(memory.begin(-queries, SCORES), queries, SCORES.roll(1))
+    output = queries[0, 1, -1]  # born at the mid level, and then seen at the high one
+    assert torch.equal(after[0, 1, :3], torch.stack([output, -output, 0 * output]))
+
+
 def test_our_thresholds_give_clear_and_hidden_people_different_slots(build):
     assert build("tgformer").memory.level(torch.tensor([0.8, 0.62, 0.42, 0.1])).tolist() == [0, 1, 2, 3]
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -11,7 +12,10 @@ from fusiontrack_cli import Tracker
 from fusiontrack_cli.data.scenes import Scene
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.rows import FIXED_SHAPES
+from fusiontrack_cli.tracking import read_ahead
 from fusiontrack_cli.tracking.frames import ArrayPicture, Tick, input_size
+from fusiontrack_cli.tracking.observer import Observer
+from fusiontrack_cli.tracking.pace import Pace
 
 FPS = 10
 SMALL = {"device": "cpu", "size": 384}
@@ -204,6 +208,24 @@ def test_importing_the_package_does_not_import_torch():
     subprocess.run(
         [sys.executable, "-c", "import sys, fusiontrack_cli.cli; sys.exit('torch' in sys.modules)"], check=True
     )
+
+
+def test_reading_ahead_observes_as_frame_by_frame_does(frames, monkeypatch):
+    """The GPU's batches, on a CPU with stand-ins for CUDA's streams and pinned memory."""
+    empty = torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *sizes, pin_memory=False, **rest: empty(*sizes, **rest))
+    for name in ("Stream", "stream", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    monkeypatch.setattr(read_ahead, "BATCH", 4)
+    tracker = Tracker(rate=FPS / 2, **SMALL)
+    single = list(tracker.observe(frames))
+    observer = Observer(tracker.model, tracker.config, tracker.device)
+    batched = read_ahead.observe_ahead(observer, frames[1:], single[0], Pace(FPS / 2, None).due, tracker.device)
+    for one, other in zip(single[1:], batched, strict=True):
+        assert (one.number, one.observation is None) == (other.number, other.observation is None)
+        for name in ("elapsed", "camera") if one.observation else ():
+            expected, found = getattr(one.observation, name), getattr(other.observation, name)
+            torch.testing.assert_close(found, expected, rtol=0, atol=1e-2)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

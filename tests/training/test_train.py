@@ -8,7 +8,7 @@ import socket
 import msgspec
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fusiontrack_cli.errors import InputError
@@ -147,6 +147,17 @@ def test_a_checkpoint_with_other_classes_initialises_the_rest(run, recipe, data,
     assert "It has 3 classes" in run(*train(data, tmp_path / "run", "--init", tmp_path / "pets.safetensors"))
     trained = load_model(tmp_path / "run" / WEIGHTS)
     torch.testing.assert_close(trained.proposals.query[0].weight, source.proposals.query[0].weight, rtol=0, atol=2e-3)
+
+
+def test_a_state_of_release_0_1_opens(recipe, tmp_path):
+    """Its stages have no `freeze_encoder`."""
+    written = msgspec.to_builtins(recipe)
+    for stage in written["stages"]:
+        del stage["freeze_encoder"]
+    header = {"format": 1, "recipe": written, "position": {"stage": 1, "batch": 2, "seconds": 3.0}}
+    save_file({"model/weight": torch.ones(2)}, tmp_path / STATE, {"training": json.dumps(header)})
+    opened = state.load_state(tmp_path / STATE, recipe)
+    assert (opened.position, opened.model["weight"].tolist()) == (state.Position(1, 2, 3.0), [1, 1])
 
 
 def test_a_state_that_does_not_fit_is_refused(run, recipe, data, tmp_path, monkeypatch):
