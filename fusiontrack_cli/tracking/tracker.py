@@ -106,7 +106,8 @@ class Tracker:
             raise InputError("There is nothing to track. Give a frame, detections, or both.")
         number = self.last_frame + 1
         if frame is not None and isinstance(frame, Picture):
-            frame, time = frame.rgb(), frame.time if time is None else time
+            time = frame.time if time is None else time
+            frame = frame.rgb()
         if time is None:
             time = max(0.0, self._last_time + 1 / self.fps)
         timed = Tick(number, time) if frame is None else ArrayPicture(number, time, frame)
