@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -38,9 +39,15 @@ class Still:
     class_names: tuple[str, ...] = (PERSON,)
 
     def picture(self) -> Image.Image:
+        with self.opened() as file:
+            return file.convert("RGB")
+
+    @contextmanager
+    def opened(self) -> Iterator[Image.Image]:
+        """With only its header read."""
         try:
             with Image.open(self.path) as file:
-                return file.convert("RGB")
+                yield file
         except OSError as error:
             raise InputError(f"{self.path}: this labelled picture can't be read ({error}).") from None
 

@@ -32,7 +32,8 @@ def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
     """Freeze what the stage leaves alone, and give the rest."""
     frozen = ("encoder.",) if stage.freeze_encoder else NEVER_TRAINED
     for name, parameter in model.named_parameters():
-        learns = stage.trains == branch_of(name) or (stage.trains == "all" and branch_of(name) != "motion")
+        branch = branch_of(name)
+        learns = stage.trains == branch or (stage.trains == "all" and branch != "motion")
         parameter.requires_grad_(learns and not name.startswith(frozen))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 

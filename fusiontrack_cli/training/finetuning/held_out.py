@@ -142,7 +142,8 @@ def _video_trial(stretch: Stretch) -> Trial:
 
 def _still_trial(still: Still) -> Trial:
     """The ignored regions are distractors for every class."""
-    step = round(PAN_STEP * still.picture().width)
+    with still.opened() as file:
+        step = round(PAN_STEP * file.width)
     frames, kinds = range(1, PAN_FRAMES + 1), len(still.class_names)
     xyxy = np.concatenate([still.xyxy, np.repeat(still.ignored, kinds, 0)])
     classes = np.concatenate([still.classes, np.tile(np.arange(kinds), len(still.ignored))])
