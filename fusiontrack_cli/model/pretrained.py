@@ -15,6 +15,7 @@ from torch import Tensor
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.checkpoint import HEADER, load_model, shipped_models
 from fusiontrack_cli.model.detr_names import renamed
+from fusiontrack_cli.model.hub import downloading
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.trunk.checkpoint import REPOSITORY, find_checkpoint
 
@@ -135,12 +136,8 @@ def _download(repository: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import EntryNotFoundError
 
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
-    try:
+    with downloading(lambda cause: f"{repository}: no such folder, and the hub did not give it ({cause})."):
         try:
             return Path(hub.hf_hub_download(repository, FILES[0]))
         except EntryNotFoundError:
             return Path(hub.hf_hub_download(repository, FILES[1]))
-    except Exception as error:  # the HTTP client's errors share no narrower base with the hub's and the disk's
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{repository}: no such folder, and the hub did not give it ({cause}).") from None

@@ -52,7 +52,7 @@ class Timeline:
         own, edges = self.own, edges_of(self.own.frames)
         axes = style.place(figure, LEFT, top, WIDE, height, xlim=(edges[0], edges[-1]), ylabel=label)
         for mask, colour in ((own.occluded & own.seen, OCCLUSION), (~own.seen, style.PALE)):
-            spans = spans_of(mask, edges)
+            spans = bars_of(mask, edges)
             axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), fc=colour, lw=0, zorder=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         axes.tick_params(labelbottom=last)
@@ -82,7 +82,7 @@ def edges_of(frames: np.ndarray) -> np.ndarray:
     return np.concatenate([frames[:1] - 0.5, (frames[1:] + frames[:-1]) / 2, frames[-1:] + 0.5])
 
 
-def spans_of(mask: np.ndarray, edges: np.ndarray) -> list[tuple[float, float]]:
+def bars_of(mask: np.ndarray, edges: np.ndarray) -> list[tuple[float, float]]:
     """The start and the length of each run of marked steps."""
     ends = edges[np.flatnonzero(np.diff(mask, prepend=False, append=False))].reshape(-1, 2)
     return [(start, end - start) for start, end in ends.tolist()]

@@ -7,6 +7,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.hub import downloading
 from fusiontrack_cli.model.trunk.detr import DetrTrunk
 
 REPOSITORY = "facebook/detr-resnet-50"
@@ -50,14 +51,10 @@ def find_checkpoint() -> Path:
     cached = hub.try_to_load_from_cache(REPOSITORY, FILENAME, revision=REVISION)
     if isinstance(cached, str):
         return Path(cached)
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
-    try:
+    with downloading(lambda cause: f"Cannot download the weights of {REPOSITORY} ({cause}). {_REMEDY}"):
         # One short request first: offline, the download itself would retry for half a minute or more.
         hub.get_hf_file_metadata(hub.hf_hub_url(REPOSITORY, FILENAME, revision=REVISION), token=False, timeout=5)
         return Path(hub.hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, token=False))
-    except Exception as error:  # the HTTP client's errors share no narrower base with the hub's and the disk's
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot download the weights of {REPOSITORY} ({cause}). {_REMEDY}") from error
 
 
 def published_name(name: str) -> str:
