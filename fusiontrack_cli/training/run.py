@@ -32,9 +32,9 @@ def run_recipe(
     with claimed(folder, crew):
         origin, opening = crew.from_first(lambda: _begin(model, recipe, folder, init))
         videos = validation_videos(recipe, data)
+        sources = open_sources(recipe, data, folder / FRAMES)
         if crew.is_first:
             print(opening if videos else f"{opening}\nThere are no validation videos, so no HOTA will be shown.")
-        sources = open_sources(recipe, data, folder / FRAMES)
         validate = partial(online_hota, sequences=videos) if videos else None
         with monitored(folder / EVENTS, crew.is_first) as monitor:
             trainer = Trainer(

@@ -19,7 +19,8 @@ from fusiontrack_cli.training.crew import Crew
 from fusiontrack_cli.training.folder import claimed
 from fusiontrack_cli.training.loop import LOG, STATE, WEIGHTS
 from fusiontrack_cli.training.monitor import Monitor
-from fusiontrack_cli.training.run import EVENTS, FRAMES
+from fusiontrack_cli.training.run import EVENTS, FRAMES, run_recipe
+from fusiontrack_cli.training.scale import Scale
 
 
 def train(data, folder, *options):
@@ -123,6 +124,12 @@ def test_a_finished_run_is_never_touched(unbroken, run, data):
     with pytest.raises(InputError, match="a finished run"):
         run(*train(data, unbroken))
     assert before == {path: path.read_bytes() for path in unbroken.rglob("*") if path.is_file()}
+
+
+def test_a_run_without_its_data_is_not_announced(recipe, tmp_path, capsys):
+    with pytest.raises(InputError, match="is not there"):
+        run_recipe(recipe, tmp_path / "nowhere", tmp_path / "run", None, torch.device("cpu"), Scale(), None)
+    assert not capsys.readouterr().out
 
 
 def test_initialising_is_not_resuming(unbroken, run, data, tmp_path):
