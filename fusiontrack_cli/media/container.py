@@ -16,7 +16,7 @@ TIMEOUT = 10.0  # seconds without data from a network
 
 def open_container(location: Any, format: str | None = None, options: dict[str, str] | None = None) -> InputContainer:
     timeout = TIMEOUT if "://" in str(location) else None
-    return av.open(location, "r", format, DECODER_LIMIT | (options or {}), metadata_errors="ignore", timeout=timeout)
+    return av.open(location, "r", format, DECODER_LIMIT | (options or {}), timeout=timeout)
 
 
 def picture_stream(container: InputContainer, label: object) -> av.VideoStream:
