@@ -2,11 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fusiontrack_cli.runtime.threads import share_cores
+
 if TYPE_CHECKING:
     from fusiontrack_cli.data.tracks import Tracks
     from fusiontrack_cli.tracking.tracker import Tracker
 
 __all__ = ["Tracker", "Tracks"]
+
+share_cores()
 
 
 def __getattr__(name: str) -> Any:

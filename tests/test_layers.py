@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "fusiontrack_cli"
 LAYERS = [
     {"errors", "drafts", "startup"},
-    {"data", "media"},
+    {"data", "media", "runtime"},
     {"model"},
     {"tracking"},
     {"runs"},

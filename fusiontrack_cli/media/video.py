@@ -1,7 +1,6 @@
 """Video files."""
 
 import math
-import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from fusiontrack_cli.media.container import frame_rate, open_container, picture_
 from fusiontrack_cli.media.display import Display, VideoFrame
 from fusiontrack_cli.media.frame import Frame, Source, Span, check_size
 from fusiontrack_cli.media.timeline import REORDER, Timeline
+from fusiontrack_cli.runtime.threads import usable_cores
 
 MOV, MATROSKA, AVI, TS = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "mpegts"
 TS_PACKET_SIZES = (188, 192, 204)
@@ -69,7 +69,7 @@ class Video(Source):
         timeline, reading, latest, lost = self._timeline(self._one_to_one), _Reading(), 0, 0
         with self._open() as container:
             stream = picture_stream(container, self.label)
-            if self._one_to_one and (os.cpu_count() or 1) > 2:  # they cost CPU time, and errors come late
+            if self._one_to_one and usable_cores() > 2:  # they cost CPU time, and errors come late
                 stream.thread_type = "AUTO"
             else:
                 stream.thread_count = 1

@@ -1,6 +1,5 @@
 """H.264 video that plays in a browser."""
 
-import os
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -11,6 +10,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorTrc
 
 from fusiontrack_cli.media.frame import Size, even, to_yuv
+from fusiontrack_cli.runtime.threads import usable_cores
 
 TICK = Fraction(1, 90_000)  # seconds; a whole number of them make a frame at 29.97 fps
 BT709 = 1  # AVCOL_SPC_BT709
@@ -38,7 +38,7 @@ class VideoWriter:
         self._stream.gop_size = max(12, round(4 * fps))
         self._stream.thread_type = "FRAME"
         if quick:
-            self._stream.thread_count = max(1, min(8, (os.cpu_count() or 1) // 2))  # the model needs the rest
+            self._stream.thread_count = max(1, min(8, usable_cores() // 2))  # the model needs the rest
         self._fps, self._count, self._tick = fps, 0, -1
 
     def write(self, picture: np.ndarray | av.VideoFrame, time: float | None = None) -> None:

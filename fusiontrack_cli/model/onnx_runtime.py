@@ -27,7 +27,7 @@ def open_session(graph: Path | bytes, threads: int, plan_memory: bool = False) -
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = plan_memory
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to PyTorch between calls
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # waiting threads leave their cores
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 

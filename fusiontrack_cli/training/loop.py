@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from fusiontrack_cli.model.checkpoint import save_model
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.runtime.threads import usable_cores
 from fusiontrack_cli.training.batches import Batches
 from fusiontrack_cli.training.crew import Crew
 from fusiontrack_cli.training.recipe import Recipe, Stage
@@ -127,7 +128,7 @@ class Trainer:
     def _loader(self, stage: Stage, first: int, scale: Scale) -> DataLoader[Any]:
         workers = self.workers
         if workers is None:
-            cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = 0 if self.device.type == "cpu" else max(0, min(MOST_WORKERS, cores - 1))
         signature_dim = self.model.config.signature_dim
         batches = self.batches(stage, self.sources, self.recipe.seed, signature_dim, scale.slots(stage))

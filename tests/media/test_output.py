@@ -27,7 +27,7 @@ def rendered(source, folder, start=0.0):
 @pytest.mark.parametrize("cores", [2, 16])
 @pytest.mark.parametrize("timing", [{"rate": Fraction(30000, 1001)}, {"times": [n * n / 200 for n in range(30)]}])
 def test_the_output_has_the_sources_frames_and_times(make_video, number_shown, tmp_path, monkeypatch, timing, cores):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr("fusiontrack_cli.media.writer.usable_cores", lambda: cores)
     source = open_source(make_video("a.mov", codec="png", pix_fmt="rgb24", size=(97, 65), options={}, **timing))
     path = rendered(source, tmp_path)
     output = open_source(path)

@@ -124,7 +124,7 @@ def test_times_are_the_files_own_unless_a_rate_is_given(make_video):
 @pytest.mark.parametrize("cores", [2, 8])
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_damaged_frame_shifts_no_number(make_video, number_shown, monkeypatch, name, cores):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr("fusiontrack_cli.media.video.usable_cores", lambda: cores)
     path = make_video(name, options={"g": "1"})
     position, packet, _ = packets_of(path)[9]
     data = path.read_bytes()
