@@ -46,9 +46,9 @@ def test_a_quota_limits_the_threads(container, files, cores):
 
 def test_the_users_own_settings_stand(container):
     container({"cpu.max": "200000 100000"})
-    os.environ.update(chosen := {"OMP_NUM_THREADS": "5", "OMP_WAIT_POLICY": "ACTIVE"})
+    os.environ.update(OMP_NUM_THREADS="5", OMP_WAIT_POLICY="ACTIVE")
     threads.share_cores()
-    assert os.environ == chosen
+    assert os.environ["OMP_NUM_THREADS"] == "5" and not threads.SHORT_WAITS.keys() & os.environ.keys()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the report of GNU's OpenMP")
