@@ -27,7 +27,8 @@ from fusiontrack_cli.model.checkpoint import load_model
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.tracking.camera import at_rest
-from fusiontrack_cli.tracking.tracker import Observed, Tracker
+from fusiontrack_cli.tracking.observer import Observed
+from fusiontrack_cli.tracking.tracker import Tracker
 from fusiontrack_cli.training.clips.clip import PixelClip
 from fusiontrack_cli.training.finetuning.pool import PooledBatches
 from fusiontrack_cli.training.loop import Trainer
@@ -100,8 +101,8 @@ def encoded_clips(recipe: Recipe, sources: Sources, default: FusionTrack) -> tup
 
 
 def observed(video: LabelledSequence) -> list[Observed]:
-    """The frames that the default model looks at. Every variant gets the same."""
-    return list(Tracker(device=CPU).observe(open_source(video.pixels)))
+    """The default model's keyframes, and the frames between them. Every variant gets the same."""
+    return list(Tracker(device=CPU).pipeline.observe_all(open_source(video.pixels)))
 
 
 def trained(recipe: Recipe, default: FusionTrack, sources: Sources, clips: tuple, folder: Path) -> FusionTrack:
@@ -121,7 +122,7 @@ def figures(model: FusionTrack, videos: list[LabelledSequence], frames: list[lis
             return frame
         return replace(frame, observation=replace(frame.observation, camera=at_rest(1, CPU)))
 
-    results = (Boxes.from_tracks(Tracker(model, CPU).follow(map(as_seen, each))) for each in frames)
+    results = (Boxes.from_tracks(Tracker(model, CPU).pipeline.run(map(as_seen, each))) for each in frames)
     scores = {video.name: score(video, boxes, hota_only=True) for video, boxes in zip(videos, results, strict=True)}
     summary = combine(scores.values()).summary()
     return {name: summary[name] for name in ("HOTA", "DetA", "AssA")} | {name: s.hota for name, s in scores.items()}

@@ -22,7 +22,9 @@ from fusiontrack_cli.data.mot import read_detections
 from fusiontrack_cli.data.sequences import LabelledSequence, find_sequences
 from fusiontrack_cli.evaluation.metrics import Scores, combine, score
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.tracking.tracker import Observed, Tick, Tracker
+from fusiontrack_cli.tracking.frames import Tick
+from fusiontrack_cli.tracking.observer import Observed
+from fusiontrack_cli.tracking.tracker import Tracker
 
 PEERS = {
     "ByteTrack": trackers.ByteTrackTracker,
@@ -44,7 +46,7 @@ def ticks(sequence: LabelledSequence) -> list[Tick]:
 def both_modes(name: str, model: str, observed: Iterable[Observed]) -> Rows:
     """The encoder runs once for the two."""
     modes = [
-        Tracker(model).follow(copy, online=online)
+        Tracker(model).pipeline.run(copy, online)
         for copy, online in zip(itertools.tee(observed), (True, False), strict=True)
     ]
     online, offline = zip(*zip(*modes, strict=True), strict=True)
@@ -71,7 +73,7 @@ def peers(name: str, sequence: LabelledSequence, detections: Boxes, thresholds: 
 
 
 def own_model(model: str, sequence: LabelledSequence) -> Rows:
-    return both_modes(model, model, Tracker(model).observe(open_source(sequence.pixels)))
+    return both_modes(model, model, Tracker(model).pipeline.observe_all(open_source(sequence.pixels)))
 
 
 def without_pixels(sequence: LabelledSequence) -> Rows:
@@ -83,7 +85,7 @@ def without_pixels(sequence: LabelledSequence) -> Rows:
         found.append(Boxes.of(frame.number, xyxy=objects.xyxy, scores=objects.scores))
         return frame
 
-    observed = Tracker(rate=math.inf).observe(open_source(sequence.pixels))
+    observed = Tracker(rate=math.inf).pipeline.observe_all(open_source(sequence.pixels))
     yield from both_modes("default on every frame", "default", map(noted, observed))
     detections = Boxes.concatenate(found)
     blind = Tracker().follow(ticks(sequence), lambda tick: detections.detections_at(tick.number))
@@ -93,7 +95,7 @@ def without_pixels(sequence: LabelledSequence) -> Rows:
 
 def given(name: str, sequence: LabelledSequence, detections: Boxes, thresholds: tuple[float, ...]) -> Rows:
     frames = open_source(sequence.pixels) if sequence.pixels else ticks(sequence)
-    observed = Tracker().observe(frames, lambda frame: detections.detections_at(frame.number))
+    observed = Tracker().pipeline.observe_all(frames, lambda frame: detections.detections_at(frame.number))
     yield from both_modes(f"default on {name}", "default", observed)
     yield from peers(name, sequence, detections, thresholds)
 

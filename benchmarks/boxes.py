@@ -1,6 +1,8 @@
 """Tracking from detections alone, beside the `trackers` package's ByteTrack, which this needs installed.
 
 python benchmarks/boxes.py [--model default] [--objects 10 --objects 200]
+
+The times are the process's CPU time, on one thread.
 """
 
 import time
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import supervision as sv
+import torch
 import typer
 from trackers import ByteTrackTracker
 
@@ -36,13 +39,14 @@ def milliseconds(updates: list[Callable[[sv.Detections], Any]], frames: list[sv.
     for first in range(0, len(frames), BLOCK):
         for row, update in zip(times, updates, strict=True):
             for index, detections in enumerate(frames[first : first + BLOCK], first):
-                start = time.perf_counter()
+                start = time.process_time()
                 update(detections)
-                row[index] = time.perf_counter() - start
+                row[index] = time.process_time() - start
     return 1000 * times
 
 
 def main(model: str = "default", objects: list[int] = (10, 200), frames: int = 300) -> None:  # type: ignore[assignment]
+    torch.set_num_threads(1)
     print("| objects | scene | ByteTrack, ms | FusionTrack, ms | speed over ByteTrack | by the medians |")
     print("|---|---|---|---|---|---|")
     for count in objects:

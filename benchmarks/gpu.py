@@ -54,7 +54,7 @@ def main() -> None:
         tracker, pixels = Tracker(model, "cuda", rate=math.inf), pictures(args.video, size)
         for read_ahead, count in ((True, 800), (False, 200)):
             rate(tracker, pixels, 16, read_ahead)
-            seen = "×".join(map(str, input_size(size, tracker.config.size)))
+            seen = "×".join(map(str, input_size(size, tracker.pipeline.config.size)))
             mode = "a file" if read_ahead else "frame by frame"
             fps = rate(tracker, pixels, count, read_ahead)
             print(f"{name}, {size[0]}×{size[1]} seen at {seen}, {mode}: {fps:.0f} fps", flush=True)

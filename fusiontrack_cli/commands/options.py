@@ -5,9 +5,11 @@ Use them as annotations, `conf: Conf = None`, and hand the values to `runs.setti
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from fusiontrack_cli.errors import InputError
 
 PANEL = "Tracker"
 
@@ -26,6 +28,22 @@ def hertz(text: str) -> float:
     return math.inf if text.lower() == "all" else positive(text)
 
 
+def _setting(name: str, **details: Any) -> Any:
+    """The option for one of the `TrackerSettings`, which knows its bounds."""
+
+    def check(parameter: typer.CallbackParam, value: float | None) -> float | None:
+        if value is not None:
+            from fusiontrack_cli.tracking.settings import TrackerSettings
+
+            try:
+                TrackerSettings.checked({str(parameter.name): value})
+            except InputError as error:
+                raise typer.BadParameter(str(error)) from None
+        return value
+
+    return typer.Option(name, callback=check, rich_help_panel=PANEL, **details)
+
+
 Model = Annotated[str, typer.Option("--model", metavar="NAME_OR_FILE", help="A shipped model or a .safetensors file.")]
 Device = Annotated[
     str | None, typer.Option("--device", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
@@ -33,33 +51,25 @@ Device = Annotated[
 Online = Annotated[
     bool, typer.Option("--online", help="Use no later frame for any row: gaps stay unfilled.", rich_help_panel=PANEL)
 ]
-Conf = Annotated[
-    float | None,
-    typer.Option("--conf", min=0, max=1, help="The least score of a reported track.", rich_help_panel=PANEL),
-]
+Conf = Annotated[float | None, _setting("--conf", metavar="0..1", help="The least score of a reported track.")]
 Size = Annotated[
     int | None,
-    typer.Option(
+    _setting(
         "--size",
         metavar="PIXELS",
         help="How large the model sees the picture: the long side at 16:9. Larger finds smaller people, more slowly.",
-        rich_help_panel=PANEL,
     ),
 ]
 MaxLost = Annotated[
-    float | None,
-    typer.Option(
-        "--max-lost", metavar="SECONDS", min=0, help="How long a hidden object keeps its ID.", rich_help_panel=PANEL
-    ),
+    float | None, _setting("--max-lost", metavar="SECONDS", help="How long a hidden object keeps its ID.")
 ]
 Rate = Annotated[
     float | None,
-    typer.Option(
+    _setting(
         "--rate",
         metavar="HZ|all",
         parser=hertz,
-        help="How often the encoder looks at a frame. Every frame gets its rows anyway.",
-        rich_help_panel=PANEL,
+        help="Keyframes a second, which the encoder sees. Every frame gets its rows anyway.",
     ),
 ]
 Fps = Annotated[

@@ -89,9 +89,9 @@ def _track(sequence: LabelledSequence, engine: Engine, grid: Grid | None, title:
     history: list[tuple[Tracks, ...]] = []
     with closing(inputs.frames()) as frames, progress_bar(title or "", inputs.length, shown=bool(title)) as advance:
         if grid is None:
-            steps: Iterator[tuple[Tracks, ...]] = zip(engine.follow(inputs, frames))
+            steps: Iterator[tuple[Tracks, ...]] = zip(engine.track(inputs, frames))
         else:
-            steps = grid.follow(tracker, tracker.observe(frames, inputs.detector), options.online)
+            steps = grid.track(tracker, tracker.pipeline.observe_all(frames, inputs.detector), options.online)
         for step in steps:
             history.append(step)
             advance()

@@ -24,6 +24,7 @@ from fusiontrack_cli.runs.folder import new_folder
 from fusiontrack_cli.runs.formats import SUMMARY
 from fusiontrack_cli.runs.job import GIVEN, Options
 from fusiontrack_cli.runs.progress import console
+from fusiontrack_cli.runs.settings import to_toml
 from fusiontrack_cli.runs.sharing import Team, team
 
 HEAT_MAP, BEST_SETTINGS = "sweep.png", "best.toml"
@@ -106,7 +107,7 @@ class Session:
         options = self._request.options
         boxes = "given detections" if options.detections == GIVEN else options.detector
         mode = "online" if options.online else "offline (later frames fill gaps)"
-        settings = [f"{key} {value}" for key, value in msgspec.to_builtins(options.settings).items()]
+        settings = [f"{key} {value}" for key, value in options.settings.chosen().items()]
         return ", ".join([f"Model {Path(options.model).name}", *([f"on {boxes}"] if boxes else []), mode, *settings])
 
     def _track(self, place: Team) -> Path:
@@ -117,7 +118,7 @@ class Session:
         with taking_part(place):
             engine = Engine(self._named(self._request.options), place.device(self._request.device))
             if self._request.sweep:
-                self._grid = Grid((engine.tracker.config.conf, engine.tracker.config.nms_iou))
+                self._grid = Grid((engine.tracker.pipeline.config.conf, engine.tracker.pipeline.config.nms_iou))
             folder = self._outputs.folder
             for sequence, tracked in track_split(self._wanted, engine, self._grid, place):
                 if tracked.error is not None:
@@ -169,7 +170,7 @@ class Session:
             at_points = zip(*(self._swept[name] for name in evaluation.scores), strict=True)
             sweep = Sweep(grid, {p: round(combine(s).hota, 3) for p, s in zip(grid.points, at_points, strict=True)})
             best = msgspec.structs.replace(self._request.options.settings, conf=sweep.best[0], nms_iou=sweep.best[1])
-            write(folder / BEST_SETTINGS, best.to_toml().encode())
+            write(folder / BEST_SETTINGS, to_toml(best).encode())
             write(folder / HEAT_MAP, sweep.heat_map())
             evaluation = replace(evaluation, sweep=sweep)
         print_evaluation(evaluation)

@@ -36,14 +36,15 @@ class Grid:
     def points(self) -> list[Point]:
         return list(product(self.confs, self.nms_ious))
 
-    def follow(self, tracker: "Tracker", observed: Iterable[Any], online: bool) -> Iterator[tuple[Tracks, ...]]:
+    def track(self, tracker: "Tracker", observed: Iterable[Any], online: bool) -> Iterator[tuple[Tracks, ...]]:
         """Each frame's tracks at every point. The trackers go in step, so that few encoded frames are held."""
         from fusiontrack_cli.tracking.tracker import Tracker
 
-        shared: dict[str, Any] = {"max_lost": tracker.config.max_lost, "class_names": tracker.class_names}
+        shared: dict[str, Any] = {"max_lost": tracker.pipeline.config.max_lost}
         trackers = [Tracker(tracker.model, tracker.device, conf=c, nms_iou=iou, **shared) for c, iou in self.points]
         copies = tee(observed, len(trackers))
-        return zip(*(one.follow(copy, online=online) for one, copy in zip(trackers, copies, strict=True)), strict=True)
+        runs = (one.pipeline.run(copy, online) for one, copy in zip(trackers, copies, strict=True))
+        return zip(*runs, strict=True)
 
 
 @dataclass(frozen=True)

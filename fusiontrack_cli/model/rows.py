@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+
+from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 
 
 def take(tensor: Tensor, index: Tensor) -> Tensor:
@@ -20,10 +21,6 @@ def take(tensor: Tensor, index: Tensor) -> Tensor:
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """`torch.where`, with the mask's dimensions leading."""
     return torch.where(mask.view(*mask.shape, *[1] * (chosen.ndim - mask.ndim)), chosen, other)
-
-
-FIXED_SHAPES = ContextVar("FIXED_SHAPES", default=False)
-"""Set while code runs for a CUDA graph, in which no shape or branch may depend on a value."""
 
 
 def pack(mask: Tensor, limit: int, priority: Tensor | None = None) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from fusiontrack_cli.runs.detector import HubDetector, choose_classes
 from fusiontrack_cli.runs.job import Job, Options
 from fusiontrack_cli.runs.region import stands_in
 from fusiontrack_cli.runs.run import Inputs
+from fusiontrack_cli.startup import import_torch
+
+if TYPE_CHECKING:
+    from fusiontrack_cli.tracking.tracker import Tracker
 
 OTHER_CLASSES = (
     "For COCO's classes, add --detector facebook/detr-resnet-50. "
@@ -31,12 +35,12 @@ class Engine:
         if options.detector:
             self._detector = detector = HubDetector(options.detector, options.classes, device)
             names = detector.class_names
-        self.tracker = options.settings.tracker(options.model, device, class_names=names or None)
+        self.tracker = load_tracker(options, device, names)
         if options.classes and not names:
             known = dict(enumerate(self.tracker.class_names))
             self._classes = choose_classes(options.classes, known, f"The model {options.model}", OTHER_CLASSES)
 
-    def follow(self, inputs: Inputs, frames: Iterable[Any]) -> Iterator[Tracks]:
+    def track(self, inputs: Inputs, frames: Iterable[Any]) -> Iterator[Tracks]:
         """The tracks that are written, from wherever the tracker stands."""
         options, size = self.options, inputs.source.size if inputs.source else None
         detector, online = inputs.detector or self._detector, options.online or inputs.live
@@ -44,6 +48,13 @@ class Engine:
             if options.region:
                 tracks = tracks.only(stands_in(options.region, tracks.xyxy, size))
             yield tracks.only(np.isin(tracks.classes, self._classes)) if self._classes else tracks
+
+
+def load_tracker(options: Options, device: str | None, class_names: list[str]) -> "Tracker":
+    import_torch()
+    from fusiontrack_cli.tracking.tracker import Tracker
+
+    return Tracker(options.model, device, class_names=class_names, **options.settings.chosen())
 
 
 def open_inputs(job: Job) -> Inputs:
@@ -57,4 +68,4 @@ def replay(job: Job, engine: Engine) -> Iterator[Tracks]:
     inputs = open_inputs(job)
     engine.tracker.reset()
     with closing(inputs.frames(1, *job.options.span)) as frames:
-        yield from engine.follow(inputs, frames)
+        yield from engine.track(inputs, frames)

@@ -10,7 +10,7 @@ import msgspec
 from fusiontrack_cli.drafts import replacing
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import redacted
-from fusiontrack_cli.runs.settings import TrackerSettings
+from fusiontrack_cli.tracking.settings import TrackerSettings
 
 VERSION = 1
 RECORD = ".run.json"

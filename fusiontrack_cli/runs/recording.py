@@ -120,7 +120,7 @@ class Recording:
             # The tracker has seen these, but their results are still to come and to be drawn.
             while first <= tracker.last_frame and (frame := next(frames, None)):
                 first = frame.number + 1
-        return self._engine.follow(self._inputs, frames)
+        return self._engine.track(self._inputs, frames)
 
     def _open_outputs(self, stack: ExitStack, window: Window | None) -> tuple[Results, Renderer | None]:
         job, files, saved, names = self._job, self._files, self._saved, self._engine.tracker.class_names

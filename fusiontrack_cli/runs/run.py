@@ -64,7 +64,7 @@ class Inputs:
         return frames if self.live else prefetch(frames)
 
     def _ticks(self, span: Span) -> Generator[Any, None, None]:
-        from fusiontrack_cli.tracking.tracker import Tick
+        from fusiontrack_cli.tracking.frames import Tick
 
         for number in range(span.first, (self.length or 0) + 1):
             if span.is_after(time := (number - 1) / self.fps):

@@ -1,1 +1,1 @@
-"""Tracklets, their management, and the Tracker."""
+"""From frames to tracks: the public Tracker, its pipeline, and the frame step."""

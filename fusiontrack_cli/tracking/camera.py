@@ -23,8 +23,8 @@ CUT_SUPPORT, CUT_LIKENESS = 0.02, 0.65
 
 
 @dataclass(frozen=True)
-class Glance(Rows):
-    """What is kept of a frame.
+class ReferenceFrame(Rows):
+    """What is kept of a frame, to measure the camera's motion from it.
 
     detail:     (batch, HEIGHT, WIDTH), grey without its low frequencies
     background: (batch, HEIGHT, WIDTH), falling to 0 inside the detected objects
@@ -36,13 +36,13 @@ class Glance(Rows):
     colours: Tensor
 
     @staticmethod
-    def blank(batch: int = 1) -> "Glance":
+    def blank(batch: int = 1) -> "ReferenceFrame":
         """What comes before the first frame: it shows no motion and no cut."""
         grey = torch.zeros(batch, HEIGHT, WIDTH)
-        return Glance(grey, grey, torch.zeros(batch, 3, HEIGHT // COARSE, WIDTH // COARSE))
+        return ReferenceFrame(grey, grey, torch.zeros(batch, 3, HEIGHT // COARSE, WIDTH // COARSE))
 
     @staticmethod
-    def of(images: Tensor, size: Tensor, objects: Detections) -> "Glance":
+    def of(images: Tensor, size: Tensor, objects: Detections) -> "ReferenceFrame":
         """images: (batch, height, width, 3) uint8;  size: (batch, 2), as the boxes have it"""
         pixels = images.permute(0, 3, 1, 2)
         small = F.interpolate(
@@ -56,7 +56,7 @@ class Glance(Rows):
         confident = (objects.valid & (objects.scores > 0.3))[..., None]
         covered = ((ys > top) & (ys < bottom) & confident).float().mT @ ((xs > left) & (xs < right)).float()
         background = F.interpolate((covered == 0).float()[:, None], (HEIGHT, WIDTH), mode="bilinear")
-        return Glance(detail[:, 0], background[:, 0], F.avg_pool2d(small, COARSE))
+        return ReferenceFrame(detail[:, 0], background[:, 0], F.avg_pool2d(small, COARSE))
 
 
 def at_rest(batch: int, device: torch.device) -> Tensor:
@@ -64,9 +64,9 @@ def at_rest(batch: int, device: torch.device) -> Tensor:
     return torch.eye(1, 4, device=device).expand(batch, 4)
 
 
-def camera_motion(before: Glance, after: Glance, size: Tensor) -> tuple[Tensor, Tensor]:
+def camera_motion(before: ReferenceFrame, after: ReferenceFrame, size: Tensor) -> tuple[Tensor, Tensor]:
     """The motion (batch, 4), as `boxes.warped` takes it, and whether there was a cut, (batch,) bool."""
-    first, second = (glance.detail * glance.background for glance in (before, after))
+    first, second = (frame.detail * frame.background for frame in (before, after))
     overall, _ = _correlate(F.avg_pool2d(first, 2), F.avg_pool2d(second, 2))
     overall = (2 * overall).round()
     shifts, peaks = _correlate(_blocks(first), _blocks(_shifted(second, overall)))
@@ -92,14 +92,14 @@ def camera_motion(before: Glance, after: Glance, size: Tensor) -> tuple[Tensor, 
 
 @torch.no_grad()
 def motion_through(
-    images: Tensor, size: Tensor, objects: Detections, before: Glance | None, clips: int = 1
-) -> tuple[Tensor, Tensor, Glance]:
-    """`camera_motion` up to each of consecutive frames, and the glance at each. The batch is frames × clips.
+    images: Tensor, size: Tensor, objects: Detections, before: ReferenceFrame | None, clips: int = 1
+) -> tuple[Tensor, Tensor, ReferenceFrame]:
+    """`camera_motion` up to each of consecutive frames, and each as a reference. The batch is frames × clips.
 
-    before: at each clip's frame before the first; None compares the first with itself
+    before: each clip's frame before the first; None compares the first with itself
     """
     with torch.autocast(size.device.type, enabled=False):
-        now = Glance.of(images, size, objects)
+        now = ReferenceFrame.of(images, size, objects)
         earlier = now.map(lambda rest, first: torch.cat([first[:clips], rest[:-clips]]), before or now)
         return *camera_motion(earlier, now, size), now
 

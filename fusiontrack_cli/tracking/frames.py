@@ -1,8 +1,9 @@
 """The kinds of frame that a tracker takes."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -19,6 +20,10 @@ class Tick:
 
     number: int
     time: float
+
+    def next(self, fps: float) -> "Tick":
+        """The first frame, after one at minus infinity, is at 0 seconds."""
+        return Tick(self.number + 1, max(0.0, self.time + 1 / fps))
 
 
 @runtime_checkable
@@ -45,6 +50,17 @@ class ArrayPicture:
         planes = torch.from_numpy(np.require(self._pixels, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
         scaled = F.interpolate(planes, (size or self.size)[::-1], mode="bilinear", antialias=True)
         return scaled[0].permute(1, 2, 0).contiguous().numpy()
+
+
+def numbered(frames: Iterable[Any], last: Tick, fps: float) -> Iterator[tuple[Any, Picture | Tick]]:
+    """Each frame as it came, and with a number and a time. A plain array comes 1 / fps after the frame before it."""
+    for frame in frames:
+        if isinstance(frame, Tick | Picture):
+            last = Tick(frame.number, frame.time)
+            yield frame, frame
+        else:
+            last = last.next(fps)
+            yield frame, ArrayPicture(last.number, last.time, frame)
 
 
 def input_size(picture: tuple[int, int], size: int) -> tuple[int, int]:

@@ -23,7 +23,7 @@ def observe_ahead(
     due: Callable[[float], bool],
     device: torch.device,
 ) -> Iterator[Observed]:
-    """Observe frames of one size on a stream of their own. due: whether to observe a frame so long after the last."""
+    """Observe frames of one size on a stream of their own. due: as a `KeyframeScheduler` has it"""
     stream = torch.cuda.Stream(device)
 
     def scale(chosen: list[Picture]) -> torch.Tensor:
@@ -37,8 +37,9 @@ def observe_ahead(
     ) -> tuple[list[Observed], torch.cuda.Event]:
         nonlocal previous
         with torch.cuda.stream(stream):
-            observed = {item.number: item for item in observer(chosen, images.result(), previous)} if images else {}
-            previous = observed[chosen[-1].number] if chosen else previous
+            keyframes = observer.several(chosen, images.result(), previous) if images else []
+            observed = {item.number: item for item in keyframes}
+            previous = keyframes[-1] if keyframes else previous
             return [observed.get(item.number, item) for item in every], stream.record_event()
 
     with ThreadPoolExecutor(THREADS) as pool:
@@ -54,7 +55,7 @@ def observe_ahead(
 def _batches(
     frames: Iterable[Picture], due: Callable[[float], bool], last: float
 ) -> Iterator[tuple[list[Observed], list[Picture]]]:
-    """Runs of frames, as if all were skipped, each with the at most BATCH of them that are to be observed."""
+    """Runs of frames, not yet observed, each with its keyframes: BATCH at most."""
     every: list[Observed] = []
     chosen: list[Picture] = []
     for frame in frames:

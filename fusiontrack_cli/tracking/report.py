@@ -3,60 +3,57 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from fusiontrack_cli.model.boxes import warped
-from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.queries import Observation
-from fusiontrack_cli.tracking.tracklets import Tracklets
+from fusiontrack_cli.data.columns import Columns
 
-KEY, CLASS, SCORE, SEEN, SHOWN, ALIVE = range(6)
-XYXY, VELOCITY, CAMERA = slice(6, 10), slice(10, 14), slice(14, 18)
-COLUMNS = 18
 LONGEST_CARRY = 0.3
 """Seconds. A box is not carried further on its velocity."""
 
 
-def tabulate(model: FusionTrack, tracklets: Tracklets, observation: Observation) -> Tensor:
-    """The first video's tracklets as one float32 table, so that one transfer fetches them.
+@dataclass(frozen=True, eq=False)
+class TrackRows(Columns):
+    """One row for a tracklet in a frame.
 
-    returns: (tracks, COLUMNS + 1); the first two columns hold the bits of the key
+    frames:   (rows,) int64, the frame's number
+    uids:     (rows,) int64, which tracklet it is. Only one that is reported also gets an ID
+    classes:  (rows,) int64
+    scores:   (rows,) float64
+    matched:  (rows,) bool, whether it was found in that frame
+    reported: (rows,) bool, whether it belongs in that frame's online results
+    xyxy:     (rows, 4) float64
+    velocity: (rows, 4) float64, of each edge in pixels a second, the camera's part included
     """
-    drift = warped(tracklets.xyxy, observation.camera) - tracklets.xyxy
-    velocity = model.motion.velocity(tracklets.motion) + drift / observation.elapsed[:, None, None].clamp(min=1e-3)
-    flags = [tracklets.classes, tracklets.confidence, tracklets.lost == 0, tracklets.shown, tracklets.alive]
-    columns = [
-        tracklets.keys.contiguous().view(torch.float32).unflatten(1, (-1, 2)),
-        torch.stack([flag.float() for flag in flags], -1),
-        tracklets.xyxy,
-        velocity,
-        observation.camera[:, None].expand_as(velocity),
-    ]
-    return torch.cat(columns, -1)[0]
+
+    frames: np.ndarray
+    uids: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    matched: np.ndarray
+    reported: np.ndarray
+    xyxy: np.ndarray
+    velocity: np.ndarray
+
+    @staticmethod
+    def none() -> "TrackRows":
+        integers, flags, edges = np.zeros(0, np.int64), np.zeros(0, bool), np.zeros((0, 4))
+        return TrackRows(integers, integers, integers, np.zeros(0), flags, flags, edges, edges)
 
 
 @dataclass(frozen=True)
 class Report:
-    """rows: (tracklets, COLUMNS) float64, of every living tracklet, shown or not
+    """rows: of every living tracklet, reported or not
 
-    camera: its motion since the previous observed frame, as `boxes.warped` takes it; None if this frame was skipped
+    camera: (4,), its motion since the previous keyframe, as `boxes.warped` takes it; None if this is no keyframe
     """
 
     number: int
     time: float
-    rows: np.ndarray
+    rows: TrackRows
     camera: np.ndarray | None
 
-    @staticmethod
-    def of(number: int, time: float, table: np.ndarray) -> "Report":
-        rows = np.column_stack([table[:, :2].copy().view(np.int64), table[:, 2:]])
-        return Report(number, time, rows[rows[:, ALIVE] > 0], rows[0, CAMERA])
-
     def carried(self, number: int, time: float) -> "Report":
-        """For a later frame that the encoder skipped: the boxes move on at their velocities."""
-        rows = self.rows.copy()
-        velocity = rows[:, VELOCITY]
-        rows[:, XYXY] += np.tile((velocity[:, :2] + velocity[:, 2:]) / 2, 2) * min(time - self.time, LONGEST_CARRY)
-        rows[:, SEEN] = 0
-        return replace(self, number=number, time=time, rows=rows, camera=None)
+        """For a later frame that is no keyframe: the boxes move on at the velocities of their centres."""
+        rows = self.rows
+        shift = np.tile((rows.velocity[:, :2] + rows.velocity[:, 2:]) / 2, 2) * min(time - self.time, LONGEST_CARRY)
+        frames, matched = np.full(len(rows), number), np.zeros(len(rows), bool)
+        return Report(number, time, replace(rows, frames=frames, matched=matched, xyxy=rows.xyxy + shift), None)

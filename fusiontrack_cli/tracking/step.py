@@ -5,7 +5,8 @@ from functools import partial
 
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Followed, Observation
-from fusiontrack_cli.model.rows import FIXED_SHAPES, pack, take
+from fusiontrack_cli.model.rows import pack, take
+from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.tracklets import Tracklets
 

@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from fusiontrack_cli.model.layers import MASKED
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Observation
-from fusiontrack_cli.tracking.camera import Glance
+from fusiontrack_cli.tracking.camera import ReferenceFrame
 from fusiontrack_cli.tracking.step import Step, step
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training import matching
@@ -34,7 +34,7 @@ class Carried:
     """What a clip takes from one window to the next, without gradients."""
 
     tracklets: Tracklets | None = None
-    glance: Glance | None = None
+    glance: ReferenceFrame | None = None
 
 
 class Criterion(nn.Module):

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.rows import FIXED_SHAPES, choose, pack, take
+from fusiontrack_cli.model.rows import choose, pack, take
+from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training.batches import roll
 from fusiontrack_cli.training.recipe import Teaching

@@ -5,14 +5,14 @@ from torch import Tensor
 
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Objects, Observation
-from fusiontrack_cli.tracking.camera import Glance, at_rest, motion_through
+from fusiontrack_cli.tracking.camera import ReferenceFrame, at_rest, motion_through
 from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.detection_loss import Seen
 
 
 def observations(
-    model: FusionTrack, window: Batch, seen: Seen | None, glance: Glance | None
-) -> tuple[list[Observation], Glance | None]:
+    model: FusionTrack, window: Batch, seen: Seen | None, glance: ReferenceFrame | None
+) -> tuple[list[Observation], ReferenceFrame | None]:
     """One observation for each frame, of all the clips.
 
     glance:  at each pixel clip's frame before the window

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from fusiontrack_cli.tracking.camera import Glance
-from fusiontrack_cli.tracking.graphs import Graphed
+from fusiontrack_cli.runtime.graphs import Graphed
+from fusiontrack_cli.tracking.camera import ReferenceFrame
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training.batches import Batch, R
 from fusiontrack_cli.training.criterion import Carried, Criterion
@@ -45,7 +45,7 @@ class Replay:
         tracklets = Tracklets.none(model, len(window.size), self._device).padded(
             self._criterion.stage.teaching.rows or 1
         )
-        return Carried(tracklets, Glance.blank(filmed) if filmed and model.config.camera_motion else None)
+        return Carried(tracklets, ReferenceFrame.blank(filmed) if filmed and model.config.camera_motion else None)
 
     def _gradients(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], list[Tensor | None], Carried]:
         terms, carried = self._criterion(window, carried)

@@ -1,6 +1,6 @@
 """Reading the model's tensors.
 
-The tracker's own step may be a CUDA graph or an ONNX model, and hooks turn off some of PyTorch's fused kernels.
+The tracker's own step may be a CUDA graph, and hooks turn off some of PyTorch's fused kernels.
 So the recorder repeats each step on the side, from the same inputs, and the tracker's results can't change.
 """
 
@@ -20,31 +20,26 @@ from fusiontrack_cli.model.boxes import TINY, areas, intersection
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Followed, Objects, Observation
 from fusiontrack_cli.model.rows import choose, take
-from fusiontrack_cli.tracking.export.given_step import given_observation
 from fusiontrack_cli.tracking.manager import Manager
+from fusiontrack_cli.tracking.observer import Observed
 from fusiontrack_cli.tracking.step import step
-from fusiontrack_cli.tracking.tracker import Observed, Tracker
+from fusiontrack_cli.tracking.tracker import Tracker
 from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
 from fusiontrack_cli.viz.forecaster import Forecaster
 from fusiontrack_cli.viz.snapshot import Attention, Queries, Snapshot
 
 
 class Recorder:
-    """Set it as a tracker's `on_step`, and take the snapshots from `pending`."""
+    """Set it as a pipeline's `on_keyframe`, and take the snapshots from `pending`."""
 
     def __init__(self, tracker: Tracker, attention: bool = False, forecasters: Sequence[Forecaster] = ()) -> None:
-        self._model, self._config, self._attention = tracker.model, tracker.config, attention
+        self._model, self._config, self._attention = tracker.model, tracker.pipeline.config, attention
         self._forecasters = forecasters
         self.pending: deque[Snapshot] = deque()
 
     def __call__(self, frame: Observed, tracklets: Tracklets) -> None:
         observation = frame.observation
-        if frame.given is not None:
-            observation = given_observation(
-                self._model, {name: torch.tensor(array) for name, array in frame.given.items()}
-            )
-        if observation is None:
-            return
+        assert observation is not None
         manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.keys.device))
         with _tapped(self._model) as taps:
             done = step(self._model, manager, observation, tracklets)

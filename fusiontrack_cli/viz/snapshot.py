@@ -1,16 +1,17 @@
 """What the views draw: one step of the model, on the host."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from fusiontrack_cli.data.columns import Columns
 
 OCCLUDED = 0.3
 """A track counts as occluded when a nearer one covers this share of its box."""
 
 
 @dataclass(frozen=True, eq=False)
-class Queries:
+class Queries(Columns):
     """The tracks that entered the decoder, one row each. Rows of several steps can be joined.
 
     frames, keys, ids: (rows,); the ID is 0 for a tracklet that has not been reported
@@ -36,16 +37,6 @@ class Queries:
     found: np.ndarray
     gaps: np.ndarray
     forecasts: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @classmethod
-    def concatenate(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @property
     def occluded(self) -> np.ndarray:

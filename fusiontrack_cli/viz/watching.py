@@ -48,16 +48,16 @@ def watch(subject: Subject, engine: Engine, recorder: Recorder, seconds: float) 
 
 def _steps(subject: Subject, engine: Engine, recorder: Recorder, present: set[int]) -> Generator[Snapshot, None, None]:
     """The steps in the chosen frames or, if the encoder skipped them all, the last one before. Fills `present`."""
-    frames, tracker = subject.frames, engine.tracker
+    frames, pipeline = subject.frames, engine.tracker.pipeline
     ids: dict[int, int] = {}
     latest: Snapshot | None = None
-    tracker.on_step = recorder
+    pipeline.on_keyframe = recorder
     total = frames[-1] - subject.extent[0] + 1 if frames else None
     with closing(_replayed(subject, engine)) as results, progress_bar(subject.job.name, total) as advance:
         for tracks in results:
             advance()
             written = set(tracks.ids.tolist())
-            ids |= {key: int(id_) for key, id_ in tracker.ids_by_key().items() if id_ in written}
+            ids |= {uid: id_ for uid, id_ in pipeline.numbering.latest.items() if id_ in written}
             present |= written if frames is None or tracks.frame in frames else set()
             while recorder.pending and recorder.pending[0].frame <= tracks.frame:
                 latest = recorder.pending.popleft().numbered(ids)

@@ -35,11 +35,12 @@ class FakeTracker:
     def __init__(self, model, device=None, *, conf=None, nms_iou=None, class_names=None, **_):
         self.model, self.device, self.class_names = model, device, class_names or ["person"]
         self.config = SimpleNamespace(conf=conf or 0.35, nms_iou=nms_iou or 0.6, max_lost=1)
+        self.pipeline = self
 
     def reset(self):
         pass
 
-    def observe(self, frames, detections=None):
+    def observe_all(self, frames, detections=None):
         for frame in frames:
             self.calls.encode()
             yield (
@@ -47,10 +48,13 @@ class FakeTracker:
                 detections(frame) if detections else np.array([[frame.number, 4, frame.number + 10, 24, 1]]),
             )
 
+    def run(self, observed, online):
+        return self.follow(observed, online=online)
+
     def follow(self, frames, detections=None, online=True, read_ahead=False):
         self.calls.follow(online=online)
         for frame in frames:
-            number, boxes = frame if isinstance(frame, tuple) else next(self.observe([frame], detections))
+            number, boxes = frame if isinstance(frame, tuple) else next(self.observe_all([frame], detections))
             kept = np.flatnonzero(boxes[:, 4] > self.config.conf)
             yield Tracks(number, number / 10, kept + 1, boxes[kept, :4], boxes[kept, 4], 0 * kept)
 

@@ -10,7 +10,7 @@ from fusiontrack_cli.model.assignment import assign
 from fusiontrack_cli.model.boxes import pairwise_iou
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.model.proposals import NMS_IOU
-from fusiontrack_cli.model.rows import FIXED_SHAPES
+from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.step import step
 from fusiontrack_cli.tracking.tracklets import Tracklets

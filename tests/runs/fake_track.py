@@ -8,8 +8,7 @@ import os
 import numpy as np
 
 from fusiontrack_cli.data.tracks import Tracks
-from fusiontrack_cli.runs import recording
-from fusiontrack_cli.runs.settings import TrackerSettings
+from fusiontrack_cli.runs import engine, recording
 
 LAG = 5
 
@@ -53,7 +52,7 @@ class FakeTracker:
 
 
 def install(patch=setattr):
-    patch(TrackerSettings, "tracker", lambda *_, class_names=None: FakeTracker(class_names))
+    patch(engine, "load_tracker", lambda options, device, class_names: FakeTracker(class_names))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from fusiontrack_cli.runs import lookback
 from fusiontrack_cli.runs.engine import Engine, replay
 from fusiontrack_cli.runs.folder import latest_job
 from fusiontrack_cli.runs.region import stands_in
-from fusiontrack_cli.runs.settings import TrackerSettings, tracker_settings
+from fusiontrack_cli.runs.settings import to_toml, tracker_settings
+from fusiontrack_cli.tracking.settings import TrackerSettings
 
 
 def frames_in(path):
@@ -105,7 +106,7 @@ def test_nothing_is_overwritten_without_force_and_never_the_input(track, clip):
         ("walk.mp4 --region 0.1,0.1,0.9,0.9", "fractions"),
         ("walk.mp4 --region 500,500,600,600", "outside the picture"),
         ("walk.mp4 --classes car", "add --detector"),
-        ("walk.mp4 --settings typo.toml", "unknown field `confidence`"),
+        ("walk.mp4 --settings typo.toml", "typo.toml: There is no setting `confidence`"),
         ("--resume", "has been run from this folder"),
     ],
 )
@@ -117,7 +118,7 @@ def test_bad_input_is_explained_and_leaves_nothing(track, clip, arguments, cause
 
 def test_settings_come_from_a_file_and_options_win():
     saved = TrackerSettings(conf=0.3, rate="all", nms_iou=0.5)
-    Path("best.toml").write_text("\ufeff" + saved.to_toml(), "utf-8", newline="\r\n")
+    Path("best.toml").write_text("\ufeff" + to_toml(saved), "utf-8", newline="\r\n")
     assert tracker_settings(Path("best.toml"), conf=0.6, size=None) == TrackerSettings(0.6, rate="all", nms_iou=0.5)
 
 

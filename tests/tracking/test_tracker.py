@@ -2,20 +2,18 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
 
-from fusiontrack_cli import Tracker
+from fusiontrack_cli import InputError, Tracker
 from fusiontrack_cli.data.scenes import Scene
-from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.rows import FIXED_SHAPES
-from fusiontrack_cli.tracking import read_ahead
+from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
+from fusiontrack_cli.tracking import read_ahead, stepper
 from fusiontrack_cli.tracking.frames import ArrayPicture, Tick, input_size
-from fusiontrack_cli.tracking.observer import Observer
-from fusiontrack_cli.tracking.pace import Pace
 
 FPS = 10
 SMALL = {"device": "cpu", "size": 384}
@@ -78,7 +76,7 @@ def test_someone_hidden_comes_back_with_their_id_until_max_lost(hidden, same_id)
     assert results[-1].ids.tolist() == [1 if same_id else 2]
 
 
-def test_a_short_max_lost_does_not_end_tracks_between_two_looks():
+def test_a_short_max_lost_does_not_end_tracks_between_two_keyframes():
     tracker = Tracker(device="cpu", max_lost=0.05)
     assert [tracker.update(None, n / 4, [walker(n / 4)]).ids.tolist() for n in range(6)] == [[1]] * 6
 
@@ -105,7 +103,7 @@ def test_no_online_row_depends_on_a_later_frame(frames):
     assert_same(list(Tracker(**SMALL).follow(frames))[:7], list(Tracker(**SMALL).follow(frames[:7])))
 
 
-def test_hindsight_fills_the_gap():
+def test_the_smoother_fills_the_gap():
     counts = [len(tracks) for tracks in Tracker(device="cpu").follow(ticks(60), two_walkers, online=False)]
     assert counts == [2] * 60
 
@@ -134,6 +132,33 @@ def test_a_tracker_of_pictures_is_restored_too(frames):
     assert_same(list(first.follow(frames[5:])), list(second.follow(frames[5:])))
 
 
+@pytest.mark.parametrize("online", [True, False])
+def test_plain_arrays_are_frames_at_the_trackers_fps(frames, online):
+    arrays = list(Tracker(**SMALL, fps=FPS).follow((frame.rgb() for frame in frames[:5]), online=online))
+    assert [tracks.time for tracks in arrays] == pytest.approx([frame.time for frame in frames[:5]])
+    assert_same(arrays, list(Tracker(**SMALL).follow(frames[:5], online=online)), atol=0.01)
+
+
+def test_a_detector_gets_the_arrays_that_were_given_and_their_numbers_go_on(frames):
+    tracker, arrays, asked = Tracker(**SMALL), [frame.rgb() for frame in frames[:3]], []
+    tracker.update(arrays[0], 2.0, [walker(0)])
+    results = list(tracker.follow(arrays[1:], lambda array: asked.append(array) or [walker(0)]))
+    assert list(map(id, asked)) == list(map(id, arrays[1:]))
+    assert [(tracks.frame, round(tracks.time, 3)) for tracks in results] == [(2, 2.033), (3, 2.067)]
+
+
+@pytest.mark.parametrize("online", [True, False])
+def test_a_frame_with_no_boxes_and_no_tracks_runs_no_step_and_changes_no_result(online, monkeypatch):
+    def come_and_go(frame):
+        return [walker(frame.time)] if frame.number % 50 >= 40 else []
+
+    observed = list(Tracker(device="cpu", max_lost=1).pipeline.observe_all(ticks(100), come_and_go))
+    stepped = list(Tracker(device="cpu", max_lost=1).pipeline.run((replace(o, empty=False) for o in observed), online))
+    monkeypatch.setattr(stepper, "step", step := MagicMock(wraps=stepper.step))
+    assert_same(stepped, list(Tracker(device="cpu", max_lost=1).follow(ticks(100), come_and_go, online)))
+    assert 20 < step.call_count < 35
+
+
 def test_two_trackers_share_nothing():
     alone = list(Tracker(device="cpu").follow(ticks(30), two_walkers))
     one, other, together = Tracker(device="cpu"), Tracker(device="cpu"), []
@@ -144,8 +169,8 @@ def test_two_trackers_share_nothing():
 
 
 def test_observed_frames_stand_in_for_frames(frames):
-    observed = list(Tracker(**SMALL).observe(frames))
-    assert_same(list(Tracker(**SMALL).follow(frames)), list(Tracker(**SMALL).follow(observed)))
+    observed = list(Tracker(**SMALL).pipeline.observe_all(frames))
+    assert_same(list(Tracker(**SMALL).follow(frames)), list(Tracker(**SMALL).pipeline.run(observed)))
 
 
 def test_the_fixed_shapes_of_a_cuda_graph_change_no_result(frames):
@@ -190,7 +215,9 @@ def test_bad_input_is_refused_and_leaves_the_tracker_as_it_was(arguments, cause)
     assert (after.frame, after.ids.tolist()) == (2, [1])
 
 
-@pytest.mark.parametrize("setting", [{"conf": 1.5}, {"rate": 0}, {"max_lost": -1}, {"size": 0}, {"fps": 0}])
+@pytest.mark.parametrize(
+    "setting", [{"conf": 1.5}, {"conf": np.nan}, {"rate": 0}, {"max_lost": -1}, {"size": 5}, {"fps": 0}, {"cnof": 0.5}]
+)
 def test_a_setting_out_of_range_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Tracker(device="cpu", **setting)
@@ -204,10 +231,9 @@ def test_the_encoder_sees_the_same_area_in_any_shape(picture, seen):
     assert input_size(picture, 672) == seen
 
 
-def test_importing_the_package_does_not_import_torch():
-    subprocess.run(
-        [sys.executable, "-c", "import sys, fusiontrack_cli.cli; sys.exit('torch' in sys.modules)"], check=True
-    )
+def test_only_the_tracker_itself_imports_torch():
+    code = "import sys, fusiontrack_cli.cli; from fusiontrack_cli import InputError, Tracks, open_source"
+    subprocess.run([sys.executable, "-c", f"{code}; sys.exit('torch' in sys.modules)"], check=True)
 
 
 def test_reading_ahead_observes_as_frame_by_frame_does(frames, monkeypatch):
@@ -218,9 +244,10 @@ def test_reading_ahead_observes_as_frame_by_frame_does(frames, monkeypatch):
         monkeypatch.setattr(torch.cuda, name, MagicMock())
     monkeypatch.setattr(read_ahead, "BATCH", 4)
     tracker = Tracker(rate=FPS / 2, **SMALL)
-    single = list(tracker.observe(frames))
-    observer = Observer(tracker.model, tracker.config, tracker.device)
-    batched = read_ahead.observe_ahead(observer, frames[1:], single[0], Pace(FPS / 2, None).due, tracker.device)
+    single = list(tracker.pipeline.observe_all(frames))
+    tracker.reset()
+    tracker.pipeline.track(single[0])
+    batched = tracker.pipeline.observe_ahead(frames[1:])
     for one, other in zip(single[1:], batched, strict=True):
         assert (one.number, one.observation is None) == (other.number, other.observation is None)
         for name in ("elapsed", "camera") if one.observation else ():

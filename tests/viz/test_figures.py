@@ -30,9 +30,10 @@ RGB = np.zeros((360, 640, 3), np.uint8)
 @pytest.fixture
 def snapshots(eager, street):
     tracker, ids = Tracker(eager("tgformer"), "cpu"), {}
-    tracker.on_step = recorder = Recorder(tracker, True, [Forecaster(KalmanFilter()), Forecaster(tracker.model.motion)])
+    recorder = Recorder(tracker, True, [Forecaster(KalmanFilter()), Forecaster(tracker.model.motion)])
+    tracker.pipeline.on_keyframe = recorder
     for _ in tracker.follow(open_source(street)):
-        ids |= tracker.ids_by_key()
+        ids |= tracker.pipeline.numbering.latest
     return [snapshot.numbered(ids) for snapshot in recorder.pending][1:]
 
 

@@ -10,7 +10,7 @@ from fusiontrack_cli import Tracker
 from fusiontrack_cli.media.source import open_source
 from fusiontrack_cli.model import attention
 from fusiontrack_cli.model.presets import PRESETS
-from fusiontrack_cli.tracking import tracker as tracker_module
+from fusiontrack_cli.tracking import stepper
 from fusiontrack_cli.viz.forecaster import Forecaster
 from fusiontrack_cli.viz.recorder import Recorder, _covered
 
@@ -19,7 +19,7 @@ PAPERS = ["default", "tgformer", "fusiontrack-paper", "tgformer-paper"]
 
 def recorded(model, street, **options):
     tracker = Tracker(model, "cpu")
-    tracker.on_step = recorder = Recorder(tracker, True, **options)
+    tracker.pipeline.on_keyframe = recorder = Recorder(tracker, True, **options)
     return list(tracker.follow(open_source(street))), list(recorder.pending)
 
 
@@ -34,7 +34,7 @@ def unrecorded(monkeypatch):
             real = getattr(owner, name)
             patch.setattr(owner, name, lambda *args: calls[key].append(args) or real(*args))
 
-        def step(*args, real=tracker_module.step):
+        def step(*args, real=stepper.step):
             calls.clear()
             steps.append((real(*args), dict(calls)))
             calls.clear()  # so that the next frame's detection branch adds nothing to these lists
@@ -45,7 +45,7 @@ def unrecorded(monkeypatch):
             spy(patch, attention.SelfAttention, "forward", "shared")
             if model.memory.track_fuser:
                 spy(patch, model.memory.track_fuser.layers[0], "forward", "fuser")
-            patch.setattr(tracker_module, "step", step)
+            patch.setattr(stepper, "step", step)
             return list(Tracker(model, "cpu").follow(open_source(street))), steps
 
     return run

@@ -102,9 +102,9 @@ class HeldOut:
         pictures = itertools.takewhile(
             lambda picture: picture.number < least or time.monotonic() < stop, trial.pictures(trial.frames)
         )
-        streams = itertools.tee(Tracker(model, self.device, rate=RATE).observe(pictures), len(settings))
+        streams = itertools.tee(Tracker(model, self.device, rate=RATE).pipeline.observe_all(pictures), len(settings))
         trackers = [Tracker(with_settings(model, each), self.device, rate=RATE) for each in settings]
-        each = (tracker.follow(stream, online=False) for tracker, stream in zip(trackers, streams, strict=True))
+        each = (tracker.pipeline.run(stream, online=False) for tracker, stream in zip(trackers, streams, strict=True))
         rows = list(zip(*each, strict=True))
         if not rows:
             raise InputError(f"The held-out frames from {trial.frames.start} can't be read. Is the video damaged?")

@@ -3,16 +3,18 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
-
-from fusiontrack_cli.model.rows import FIXED_SHAPES
 
 P = ParamSpec("P")
 T = TypeVar("T")
 KEPT_GRAPHS = 4
+FIXED_SHAPES = ContextVar("FIXED_SHAPES", default=False)
+"""Set while code runs for a CUDA graph, in which no shape or branch may depend on a value."""
 
 
 def map_tensors(function: Callable[[Tensor], Any], tree: T) -> T:
@@ -24,6 +26,14 @@ def map_tensors(function: Callable[[Tensor], Any], tree: T) -> T:
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         return type(tree)(**{name: map_tensors(function, value) for name, value in vars(tree).items()})
     return tree
+
+
+def to_host(tensors: dict[str, Tensor], device: torch.device) -> dict[str, np.ndarray]:
+    """From a GPU, all the copies are queued, and then waited for once."""
+    copies = {name: tensor.to("cpu", non_blocking=device.type == "cuda") for name, tensor in tensors.items()}
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+    return {name: tensor.numpy() for name, tensor in copies.items()}
 
 
 class Graphed(Generic[P, T]):

@@ -1,1 +1,0 @@
-"""Tracking given boxes on a CPU, with the frame step exported to ONNX Runtime."""

@@ -1,0 +1,46 @@
+"""Which frames the encoder sees: few while the boxes go where they were expected to, more when they don't."""
+
+import numpy as np
+import torch
+
+from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.tracking.report import Report
+
+SURPRISE = 0.048
+"""The rate holds when a typical carried box misses by this many of its heights, at its worst edge."""
+GAIN = 0.5
+EARLY = 0.9
+"""A frame this far into the interval is close enough."""
+
+
+class KeyframeScheduler:
+    """rate, top_rate: the fewest and the most keyframes a second; None for every frame, and for a fixed rate"""
+
+    def __init__(self, rate: float | None, top_rate: float | None) -> None:
+        self._longest = 1 / rate if rate else 0.0
+        self._shortest = min(self._longest, 1 / top_rate) if top_rate else self._longest
+        self.interval = self._shortest
+
+    @staticmethod
+    def on(device: torch.device, config: TrackingConfig) -> "KeyframeScheduler":
+        """A GPU keeps to the top rate: it encodes frames before it knows how the earlier ones turned out."""
+        if device.type == "cuda":
+            return KeyframeScheduler(config.top_rate or config.rate, None)
+        return KeyframeScheduler(config.rate, config.top_rate)
+
+    def due(self, elapsed: float) -> bool:
+        """Whether a frame so many seconds after the last keyframe is the next."""
+        return elapsed >= EARLY * self.interval
+
+    def learn(self, before: Report, now: Report) -> None:
+        """Compare a keyframe with what the one before it led us to expect."""
+        if self._shortest == self._longest:
+            return
+        expected = before.carried(now.number, now.time).rows[before.rows.matched]
+        found = now.rows[now.rows.matched & (now.rows.scores > 0.6)]
+        _, i, j = np.intersect1d(expected.uids, found.uids, assume_unique=True, return_indices=True)
+        boxes = found.xyxy[j]
+        misses = np.abs(boxes - expected.xyxy[i]).max(1) / (boxes[:, 3] - boxes[:, 1])
+        surprise = float(np.median(misses)) if len(misses) else 2 * SURPRISE if len(found) else 0.0
+        change = np.clip(SURPRISE / max(surprise, 1e-3), 0.25, 2) ** GAIN
+        self.interval = float(np.clip(self.interval * change, self._shortest, self._longest))

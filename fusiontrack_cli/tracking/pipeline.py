@@ -1,0 +1,121 @@
+"""The way of a frame: keyframe scheduler → observer → frame step → fixed-lag smoother → numbering."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from fusiontrack_cli.data.tracks import Tracks
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.tracking.camera import ReferenceFrame
+from fusiontrack_cli.tracking.frames import Picture, Tick
+from fusiontrack_cli.tracking.given import GivenBoxes
+from fusiontrack_cli.tracking.keyframes import KeyframeScheduler
+from fusiontrack_cli.tracking.numbering import Numbering
+from fusiontrack_cli.tracking.observer import Observed, Observer
+from fusiontrack_cli.tracking.read_ahead import observe_ahead
+from fusiontrack_cli.tracking.report import Report, TrackRows
+from fusiontrack_cli.tracking.settings import TrackerSettings
+from fusiontrack_cli.tracking.smoothing import FixedLagSmoother
+from fusiontrack_cli.tracking.stepper import Stepper
+from fusiontrack_cli.tracking.tracklets import Tracklets
+
+
+class Pipeline:
+    """The parts behind a `Tracker`, for those that need more of them than a user does.
+
+    last:              the last frame that was taken in
+    report, reference: of the last keyframe
+    on_keyframe:       if set, it is shown each keyframe and the tracklets before its step
+    """
+
+    def __init__(self, model: FusionTrack, settings: TrackerSettings, device: torch.device) -> None:
+        self.model, self.device, self.config = model, device, settings.applied_to(model.config.tracking)
+        self.observer, self.stepper = Observer(model, self.config, device), Stepper(model, self.config, device)
+        self.on_keyframe: Callable[[Observed, Tracklets], None] | None = None
+        self._schedules_given = settings.rate is not None  # otherwise every frame with given boxes is a keyframe
+        self.reset()
+
+    def reset(self) -> None:
+        self.last = Tick(0, -math.inf)
+        self.report = Report(0, -math.inf, TrackRows.none(), None)
+        self.reference: ReferenceFrame | None = None
+        self.scheduler = KeyframeScheduler.on(self.device, self.config)
+        self.stepper.reset()
+        self.smoother, self.numbering = FixedLagSmoother(self.config.conf), Numbering()
+
+    def observe(self, frame: Picture | Tick, detect: Callable[[], Any] | None = None) -> Observed:
+        """The next frame after the encoder. Nothing changes yet. detect: gives its boxes, if it is a keyframe"""
+        if detect is None and isinstance(frame, Tick):
+            raise InputError("There is nothing to track. Give a frame, detections, or both.")
+        if not math.isfinite(frame.time) or frame.time < self.last.time:
+            raise InputError(
+                f"Frame {frame.number} has the time {frame.time}, after {self.last.time}. Time can't run backwards."
+            )
+        if (detect is None or self._schedules_given) and not self.scheduler.due(frame.time - self.report.time):
+            return Observed(frame.number, frame.time)
+        given = None if detect is None else GivenBoxes.checked(detect())
+        if given is not None and (count := (given.scores >= self.config.birth).sum()) > self.config.max_tracks:
+            raise InputError(
+                f"Frame {frame.number} has {count:,} confident detections, and the limit is {self.config.max_tracks}. "
+                "Leave out the weakest, or track parts of the picture apart."
+            )
+        return self.observer.one(frame, given, self._last_keyframe())
+
+    def observe_ahead(self, frames: Iterable[Picture]) -> Iterator[Observed]:
+        """`observe` for each frame, in batches on a GPU."""
+        return observe_ahead(self.observer, frames, self._last_keyframe(), self.scheduler.due, self.device)
+
+    def observe_all(
+        self, frames: Iterable[Picture | Tick], detector: Callable[[Any], Any] | None = None
+    ) -> Iterator[Observed]:
+        """Track the frames, and yield the encoder's work, on which any number of other pipelines can `run`."""
+        for frame in frames:
+            observed = self.observe(frame, detector and partial(detector, frame))
+            self._advance(observed)
+            yield observed
+
+    def track(self, frame: Observed) -> Tracks:
+        """The frame's tracks, online."""
+        rows = self._advance(frame).rows
+        return self.numbering.tracks(Tick(frame.number, frame.time), rows[rows.reported], rows.uids)
+
+    def run(self, frames: Iterable[Observed], online: bool = True) -> Iterator[Tracks]:
+        """Each frame's tracks, at once or through the smoother."""
+        yield from self._smoothed(ended=False)
+        for frame in frames:
+            if online:
+                yield self.track(frame)
+            else:
+                self.smoother.push(self._advance(frame))
+                yield from self._smoothed(ended=False)
+        yield from self._smoothed(ended=True)
+
+    @torch.inference_mode()
+    def _advance(self, frame: Observed) -> Report:
+        self.last = Tick(frame.number, frame.time)
+        if frame.observation is None:
+            return self.report.carried(frame.number, frame.time)
+        if self.on_keyframe is not None:
+            self.on_keyframe(frame, self.stepper.tracklets)
+        if frame.empty and not self.report.rows:
+            rows, camera = self.report.rows, frame.observation.camera[0].cpu().numpy()
+        else:
+            rows, camera = self.stepper(frame.observation, frame.number)
+        report = Report(frame.number, frame.time, rows, camera)
+        if frame.observation.features is not None:  # given boxes say nothing of how often the encoder should run
+            self.scheduler.learn(self.report, report)
+        self.report, self.reference = report, frame.reference
+        return report
+
+    def _last_keyframe(self) -> Observed:
+        return Observed(self.report.number, self.report.time, reference=self.reference)
+
+    def _smoothed(self, ended: bool) -> Iterator[Tracks]:
+        while self.smoother.ready(ended):
+            frame, rows = self.smoother.pop()
+            yield self.numbering.tracks(frame, rows, np.union1d(self.smoother.rows.uids, self.report.rows.uids))

@@ -1,0 +1,62 @@
+"""A pipeline's whole state as named arrays. Whoever changes a name or adds an array adds a step to `migration`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.tracking.camera import ReferenceFrame
+from fusiontrack_cli.tracking.frames import Tick
+from fusiontrack_cli.tracking.migration import FORMAT, State, migrated, prefixed, under
+from fusiontrack_cli.tracking.pipeline import Pipeline
+from fusiontrack_cli.tracking.report import Report, TrackRows
+from fusiontrack_cli.tracking.smoothing import Window
+
+
+def state_of(pipeline: Pipeline) -> State:
+    smoother, numbering = pipeline.smoother, pipeline.numbering
+    tensors = pipeline.stepper.tracklets.tensors("tracklets.")
+    tensors |= pipeline.reference.tensors("reference.") if pipeline.reference else {}
+    values: dict[str, Any] = {
+        "format": FORMAT,
+        "last.number": pipeline.last.number,
+        "last.time": pipeline.last.time,
+        "scheduler.interval": pipeline.scheduler.interval,
+        **{name: tensor.cpu().numpy() for name, tensor in tensors.items()},
+        "report.time": pipeline.report.time,
+        **prefixed("report.rows.", vars(pipeline.report.rows)),
+        "smoother.pending": smoother.pending,
+        **prefixed("smoother.rows.", vars(smoother.rows)),
+        **prefixed("smoother.window.", vars(smoother.window)),
+        "numbering.count": numbering.count,
+        "numbering.uids": np.array(list(numbering.ids), np.int64),
+        "numbering.ids": np.array(list(numbering.ids.values()), np.int64),
+    }
+    return {name: np.array(value, ndmin=1, order="C") for name, value in values.items()}
+
+
+def restore(pipeline: Pipeline, stored: State) -> None:
+    """A state that can't be read leaves the pipeline as it was."""
+    try:
+        state = migrated({name: np.array(array) for name, array in stored.items()}, pipeline.model.config)
+        last = Tick(state["last.number"].item(), state["last.time"].item())
+        report = Report(last.number, state["report.time"].item(), TrackRows(**under("report.rows.", state)), None)
+        tracklets = pipeline.stepper.tracklets.filled(_tensors(under("tracklets.", state), pipeline.device))
+        pictures = _tensors(under("reference.", state), pipeline.device)
+        reference = ReferenceFrame(**pictures) if pictures else None
+        rows, window = TrackRows(**under("smoother.rows.", state)), Window(**under("smoother.window.", state))
+        ids = dict(zip(state["numbering.uids"].tolist(), state["numbering.ids"].tolist(), strict=True))
+        interval, pending, count = (
+            state[name].item() for name in ("scheduler.interval", "smoother.pending", "numbering.count")
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"This is not the whole of a tracker's `state_dict()` ({error!r}).") from None
+    pipeline.last, pipeline.report, pipeline.reference = last, report, reference
+    pipeline.scheduler.interval, pipeline.stepper.tracklets = interval, tracklets
+    pipeline.smoother.rows, pipeline.smoother.window, pipeline.smoother.pending = rows, window, pending
+    pipeline.numbering.ids, pipeline.numbering.count = ids, count
+
+
+def _tensors(arrays: State, device: torch.device) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array, device=device) for name, array in arrays.items()}

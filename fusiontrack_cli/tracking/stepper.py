@@ -1,0 +1,58 @@
+"""The frame step over one video, as a CUDA graph where there is a GPU."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusiontrack_cli.model.boxes import warped
+from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.model.device import half_precision
+from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.queries import Observation
+from fusiontrack_cli.runtime.graphs import Graphed, to_host
+from fusiontrack_cli.tracking.manager import Manager
+from fusiontrack_cli.tracking.report import TrackRows
+from fusiontrack_cli.tracking.step import step
+from fusiontrack_cli.tracking.tracklets import Tracklets
+
+
+class Stepper:
+    """Holds the video's tracklets on the device."""
+
+    def __init__(self, model: FusionTrack, config: TrackingConfig, device: torch.device) -> None:
+        self._model, self._config, self._device = model, config, device
+        self._step = Graphed(self._step_and_read, device)
+        self.reset()
+
+    def reset(self) -> None:
+        self.tracklets = Tracklets.none(self._model, 1, self._device)
+
+    def __call__(self, observation: Observation, number: int) -> tuple[TrackRows, np.ndarray]:
+        """Step over frame `number`. Returns the living tracklets and the camera's motion, (4,), on the host."""
+        tracklets = self.tracklets
+        if self._device.type == "cuda" and tracklets.alive.shape[1] < self._config.max_tracks:
+            tracklets = tracklets.padded(self._config.max_tracks)  # so that one graph serves every frame
+        self.tracklets, outputs = self._step(observation, tracklets, torch.tensor([number]))
+        arrays = {name: array[0] for name, array in to_host(outputs, self._device).items()}
+        alive, camera = arrays.pop("alive"), arrays.pop("camera")
+        arrays |= {name: arrays[name].astype(np.float64) for name in ("scores", "xyxy", "velocity")}
+        return TrackRows(frames=np.full(len(alive), number), **arrays)[alive], camera
+
+    def _step_and_read(
+        self, observation: Observation, tracklets: Tracklets, number: Tensor
+    ) -> tuple[Tracklets, dict[str, Tensor]]:
+        # Our own track branch is so small that casting would cost more than it saves.
+        with half_precision(self._device, wanted=self._model.config.dab):
+            after = step(self._model, Manager(self._config, number), observation, tracklets).after
+        drift = (warped(after.xyxy, observation.camera) - after.xyxy) / observation.elapsed.clamp(min=1e-3)
+        return after, {
+            "alive": after.alive,
+            "camera": observation.camera,
+            "uids": after.keys,
+            "classes": after.classes,
+            "scores": after.confidence,
+            "matched": after.lost == 0,
+            "reported": after.shown,
+            "xyxy": after.xyxy,
+            "velocity": self._model.motion.velocity(after.motion) + drift,
+        }
