@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "fusiontrack_cli"
 LAYERS = [
-    {"errors", "drafts", "startup"},
+    {"errors", "atomic", "startup"},
     {"data", "media", "runtime"},
     {"model"},
     {"tracking"},

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from msgspec.structs import replace
 
-from fusiontrack_cli.drafts import write_whole
+from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
@@ -41,7 +41,7 @@ def save_model(model: FusionTrack, path: Path) -> None:
     dtype = torch.float16 if model.config.encoder == "frozen" else torch.float32
     tensors = {name: tensor.detach().to("cpu", dtype).contiguous() for name, tensor in model.state_dict().items()}
     header = msgspec.json.encode(_Header(FORMAT, model.config)).decode()
-    write_whole(path, safetensors.torch.save(tensors, {HEADER: header}))
+    atomic_write(path, safetensors.torch.save(tensors, {HEADER: header}))
 
 
 def load_model(name_or_file: str | Path) -> FusionTrack:

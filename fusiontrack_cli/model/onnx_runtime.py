@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import platformdirs
 
-from fusiontrack_cli.drafts import write_whole
+from fusiontrack_cli.atomic import atomic_write
 
 # Read once, as the library loads. Without it the official builds store a device ID and report to Microsoft.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -43,7 +43,7 @@ def cached_graph(name: str, build: Callable[[], bytes], open_graph: Callable[[Pa
     graph = build()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, graph, shared=True)
+        atomic_write(path, graph, shared=True)
     except OSError as error:
         message = "%s: cannot cache a graph (%s), so every start is slow. Set FUSIONTRACK_CACHE to a writable folder."
         _log.warning(message, path.parent, error.strerror)

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from fusiontrack_cli.drafts import replacing
+from fusiontrack_cli.atomic import atomic_path
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.images import IMAGE_SUFFIXES, list_files
 from fusiontrack_cli.media.source import pixels_of
@@ -38,7 +38,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     def save(self, path: Path) -> None:
         position = np.frombuffer(msgspec.json.encode(self.position), np.uint8)
         arrays = {TRACKER + name: array for name, array in self.tracker.items()}
-        with replacing(path) as draft, draft.open("wb") as file:
+        with atomic_path(path) as temporary, temporary.open("wb") as file:
             np.savez(file, allow_pickle=False, position=position, summary=self.summary, **arrays)
 
 

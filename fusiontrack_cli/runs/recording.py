@@ -140,7 +140,7 @@ class Recording:
 
     def _checkpoint(self, results: Results, renderer: Renderer | None) -> None:
         if self._fingerprints is not None:
-            parts = renderer.secure() if renderer else []
-            position = Position(self._frame, self._time, results.secure(), parts, self._fingerprints)
+            parts = renderer.flush() if renderer else []
+            position = Position(self._frame, self._time, results.flush(), parts, self._fingerprints)
             state = self._engine.tracker.state_dict()
             Checkpoint(position, results.summary.to_array(), state).save(self._files.checkpoint)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import av
 
+from fusiontrack_cli.atomic import atomic_path, fsync
 from fusiontrack_cli.data.tracks import Tracks
-from fusiontrack_cli.drafts import replacing, sync
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.drawing import TrackPainter
 from fusiontrack_cli.media.frame import Frame, Source
@@ -25,7 +25,7 @@ QUEUE = 4  # frames
 
 
 class Renderer:
-    """A file's video is written in parts, each ended by `secure`, and `finish` joins them and adds the sound.
+    """A file's video is written in parts, each ended by `flush`, and `finish` joins them and adds the sound.
 
     Live input goes straight into one file that can be played at any time.
 
@@ -57,18 +57,18 @@ class Renderer:
         if len(self._queued) > QUEUE:
             self._queued.popleft().result()
 
-    def secure(self) -> list[int]:
+    def flush(self) -> list[int]:
         """Put all frames so far safely on disk."""
         while self._queued:
             self._queued.popleft().result()
         if writer := self._writer:
             self._writer = None
             writer.close()
-            sync(self._part(self._parts[-1]))
+            fsync(self._part(self._parts[-1]))
         return list(self._parts)
 
     def finish(self, last_time: float) -> None:
-        self.secure()
+        self.flush()
         if self._files is None or self._source.live:
             return
         source, parts = self._source, [(tick, self._part(tick)) for tick in self._parts]
@@ -76,13 +76,13 @@ class Renderer:
             (source.location, source.origin) if isinstance(source, Video) and not source.retimed else (None, 0)
         )
         begin, end = origin + float(self._parts[0] * TICK), origin + last_time + 1 / source.fps
-        with replacing(self._files.result(VIDEO)) as draft:
+        with atomic_path(self._files.result(VIDEO)) as temporary:
             try:
-                join(parts, draft, sound, begin, end)
+                join(parts, temporary, sound, begin, end)
             except av.FFmpegError as error:
-                if isinstance(error, OSError) and error.filename == str(draft.absolute()):
+                if isinstance(error, OSError) and error.filename == str(temporary.absolute()):
                     raise
-                join(parts, draft, None, begin, end)
+                join(parts, temporary, None, begin, end)
                 source.warnings["sound"] = (
                     f"{source.name}: its sound can't be read ({error.strerror}), and is left out."
                 )

@@ -4,8 +4,8 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from fusiontrack_cli.atomic import atomic_path, fsync
 from fusiontrack_cli.data.tracks import Tracks
-from fusiontrack_cli.drafts import replacing, sync
 from fusiontrack_cli.runs.files import Journal, Mark, RunFiles
 from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, Summary
 
@@ -32,19 +32,19 @@ class Results:
             journal.write(FORMATS[name].rows(tracks, self._class_names))
         self.summary.add(tracks)
 
-    def secure(self) -> dict[str, Mark]:
+    def flush(self) -> dict[str, Mark]:
         """Put all rows so far safely on disk."""
         for journal in self._journals.values():
-            sync(journal.path)
+            fsync(journal.path)
         return {name: journal.mark for name, journal in self._journals.items()}
 
     def finish(self) -> None:
         """Write the files that are made from all rows at once."""
-        with replacing(self._files.result(SUMMARY)) as draft:
-            draft.write_bytes(self.summary.to_csv(self._class_names).encode())
+        with atomic_path(self._files.result(SUMMARY)) as temporary:
+            temporary.write_bytes(self.summary.to_csv(self._class_names).encode())
         if "cvat" in self._journals:
             path = self._files.result(FORMATS["cvat"].suffix)
-            with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+            with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
                 archive.write(self._rows_file("cvat"), "gt/gt.txt")
                 archive.writestr("gt/labels.txt", "".join(f"{name}\n" for name in self._class_names))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from fusiontrack_cli.drafts import draft_of
+from fusiontrack_cli.atomic import temporary_path
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.pretrained import initialise
@@ -63,7 +63,7 @@ def _begin(model: FusionTrack, recipe: Recipe, folder: Path, init: str | None) -
             )
         stage = recipe.stages[min(state.position.stage, len(recipe.stages) - 1)]
         return state.origin, f"Resuming {folder} in stage {stage.name}, after batch {state.position.batch}."
-    if {path.name for path in folder.iterdir()} - {LOCK, FRAMES, EVENTS, draft_of(folder / STATE).name}:
+    if {path.name for path in folder.iterdir()} - {LOCK, FRAMES, EVENTS, temporary_path(folder / STATE).name}:
         raise InputError(f"{folder}: it holds other files, and no run to resume. Give a new folder with -o.")
     if init is None:
         return origin, f"Starting a new run in {folder}."

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.drafts import write_whole
+from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.training.recipe import Recipe
 
@@ -51,7 +51,7 @@ def save_state(path: Path, recipe: Recipe, state: State) -> None:
     for index, moments in state.optimizer.items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
     header = msgspec.json.encode(_Header(FORMAT, recipe, state.position, state.logged, state.origin)).decode()
-    write_whole(
+    atomic_write(
         path, safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}, {"training": header})
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusiontrack_cli.drafts import replacing
+from fusiontrack_cli.atomic import atomic_path
 from fusiontrack_cli.evaluation.outputs import Outputs, write
 from fusiontrack_cli.media.writer import VideoWriter
 from fusiontrack_cli.viz.style import png
@@ -30,7 +30,7 @@ def write_video(path: Path, pictures: Iterable[tuple[float, np.ndarray]], fps: f
     rest = iter(pictures)
     began, first = next(rest)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, VideoWriter(draft, (first.shape[1], first.shape[0]), fps, quick) as video:
+    with atomic_path(path) as temporary, VideoWriter(temporary, (first.shape[1], first.shape[0]), fps, quick) as video:
         for time, rgb in chain([(began, first)], rest):
             video.write(rgb, time - began)
     return path
