@@ -13,9 +13,10 @@ from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.images import IMAGE_SUFFIXES, list_files
 from fusiontrack_cli.media.source import pixels_of
 from fusiontrack_cli.runs.files import Mark
+from fusiontrack_cli.runs.formats import Summary, TrackSummary
 from fusiontrack_cli.runs.job import Job
 
-VERSION = 1
+VERSION = 2
 TRACKER = "tracker/"
 
 
@@ -32,14 +33,14 @@ class Position(msgspec.Struct, frozen=True):
 
 class Checkpoint(msgspec.Struct, frozen=True):
     position: Position
-    summary: np.ndarray
+    summary: Summary
     tracker: dict[str, np.ndarray]
 
     def save(self, path: Path) -> None:
-        position = np.frombuffer(msgspec.json.encode(self.position), np.uint8)
+        position, summary = (np.frombuffer(msgspec.json.encode(x), np.uint8) for x in (self.position, self.summary))
         arrays = {TRACKER + name: array for name, array in self.tracker.items()}
         with atomic_path(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, position=position, summary=self.summary, **arrays)
+            np.savez(file, allow_pickle=False, position=position, summary=summary, **arrays)
 
 
 def load_checkpoint(path: Path, job: Job) -> Checkpoint | None:
@@ -48,16 +49,28 @@ def load_checkpoint(path: Path, job: Job) -> Checkpoint | None:
     try:
         with np.load(path, allow_pickle=False) as saved:
             position = msgspec.json.decode(saved["position"].tobytes(), type=Position)
+            if position.version > VERSION:
+                raise InputError(f"{path}: a newer FusionTrack wrote it. Upgrade, or start again with --force.")
             tracker = {name.removeprefix(TRACKER): saved[name] for name in saved if name.startswith(TRACKER)}
-            checkpoint = Checkpoint(position, saved["summary"], tracker)
+            checkpoint = Checkpoint(position, _summary(saved["summary"], position.version), tracker)
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, msgspec.DecodeError):
         raise InputError(f"{path}: it is damaged. Start again with --force.") from None
-    if position.version != VERSION:
-        raise InputError(f"{path}: another version of FusionTrack wrote it. Start again with --force.")
     for role, fingerprint in fingerprints(job).items():
         if position.inputs.get(role) != fingerprint:
             raise InputError(f"{job.name}: its {role} has changed since the run stopped. Start again with --force.")
     return checkpoint
+
+
+def _summary(stored: np.ndarray, version: int) -> Summary:
+    """Version 1 has a table of floats, one row to a track. The tracker's state has a format number of its own."""
+    if version > 1:
+        return msgspec.json.decode(stored.tobytes(), type=Summary)
+    return Summary(
+        {
+            int(id_): TrackSummary(int(kind), int(first_frame), int(last_frame), first_time, last_time, int(frames))
+            for id_, kind, first_frame, last_frame, first_time, last_time, frames in stored.tolist()
+        }
+    )
 
 
 def fingerprints(job: Job) -> dict[str, int]:

@@ -4,9 +4,9 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-import numpy as np
+import msgspec
 
 from fusiontrack_cli.data.mot import mot_rows
 from fusiontrack_cli.data.tracks import Tracks
@@ -72,29 +72,32 @@ FORMATS = {
 }
 
 
-@dataclass
-class Summary:
-    """For each ID: its class, first frame, last frame, first time, last time and number of frames."""
+class TrackSummary(msgspec.Struct):
+    """kind: the index of its class;  frames: in how many it was reported"""
 
-    tracks: dict[int, list[float]] = field(default_factory=dict)
+    kind: int
+    first_frame: int
+    last_frame: int
+    first_time: float
+    last_time: float
+    frames: int
+
+
+class Summary(msgspec.Struct):
+    """tracks: by ID"""
+
+    tracks: dict[int, TrackSummary] = {}
 
     def add(self, tracks: Tracks) -> None:
+        frame, time = tracks.frame, tracks.time
         for id_, kind in zip(tracks.ids.tolist(), tracks.classes.tolist(), strict=True):
-            row = self.tracks.setdefault(id_, [kind, tracks.frame, 0, tracks.time, 0, 0])
-            row[2], row[4], row[5] = tracks.frame, tracks.time, row[5] + 1
-
-    def to_array(self) -> np.ndarray:
-        """(tracks, 7), the ID first."""
-        return np.array([[id_, *row] for id_, row in self.tracks.items()], np.float64).reshape(-1, 7)
-
-    @classmethod
-    def from_array(cls, array: np.ndarray) -> "Summary":
-        return cls({int(id_): row for id_, *row in array.tolist()})
+            track = self.tracks.setdefault(id_, TrackSummary(kind, frame, frame, time, time, 0))
+            track.last_frame, track.last_time, track.frames = frame, time, track.frames + 1
 
     def to_csv(self, class_names: Sequence[str]) -> str:
         names = _as_text(class_names)
-        rows = (
-            (id_, names[int(kind)], int(first), int(last), *(round(t, 4) for t in (came, went, went - came)), int(seen))
-            for id_, (kind, first, last, came, went, seen) in sorted(self.tracks.items())
-        )
-        return _csv([SUMMARY_COLUMNS, *rows])
+        rows: list[Sequence] = [SUMMARY_COLUMNS]
+        for id_, track in sorted(self.tracks.items()):
+            times = (round(time, 4) for time in (track.first_time, track.last_time, track.last_time - track.first_time))
+            rows.append((id_, names[track.kind], track.first_frame, track.last_frame, *times, track.frames))
+        return _csv(rows)

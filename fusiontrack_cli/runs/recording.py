@@ -17,7 +17,7 @@ from fusiontrack_cli.runs.checkpoint import Checkpoint, Position, fingerprints, 
 from fusiontrack_cli.runs.engine import Engine
 from fusiontrack_cli.runs.files import RunFiles
 from fusiontrack_cli.runs.folder import remember
-from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, Summary
+from fusiontrack_cli.runs.formats import FORMATS, SUMMARY
 from fusiontrack_cli.runs.job import RECORD, Job
 from fusiontrack_cli.runs.lookback import Lookback
 from fusiontrack_cli.runs.progress import console, on_interrupt, progress_bar
@@ -130,7 +130,7 @@ class Recording:
             for path in result_paths(job, files):
                 path.unlink(missing_ok=True)
             job.save(files.result(RECORD))
-        marks, summary = (saved.position.marks, Summary.from_array(saved.summary)) if saved else (None, None)
+        marks, summary = (saved.position.marks, saved.summary) if saved else (None, None)
         results = stack.enter_context(closing(Results(files, job.options.format, names, marks, summary)))
         if not self._drawn or self._inputs.source is None:
             return results, None
@@ -143,4 +143,4 @@ class Recording:
             parts = renderer.flush() if renderer else []
             position = Position(self._frame, self._time, results.flush(), parts, self._fingerprints)
             state = self._engine.tracker.state_dict()
-            Checkpoint(position, results.summary.to_array(), state).save(self._files.checkpoint)
+            Checkpoint(position, results.summary, state).save(self._files.checkpoint)
