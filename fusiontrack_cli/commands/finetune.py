@@ -51,10 +51,12 @@ def finetune(
 ) -> None:
     """Tune detection and association on your own labels and classes. Then: track --model FILE.safetensors"""
     deadline = time.monotonic() + 60 * minutes
-    from fusiontrack_cli.training.crew import assembled
+    from fusiontrack_cli.model.device import choose_device
+    from fusiontrack_cli.runtime.processes import process_group
     from fusiontrack_cli.training.finetuning.session import Job, run_job
     from fusiontrack_cli.training.scale import Scale
 
-    with assembled(device) as (crew, chosen):
+    with process_group(device, training=True) as processes:
+        chosen = choose_device(processes.device)
         job = Job(data, output, deadline, model, video, size, batch, workers, force)
-        run_job(job, chosen, Scale(crew, accumulate, checkpointing, precision))
+        run_job(job, chosen, Scale(processes, accumulate, checkpointing, precision))

@@ -26,11 +26,13 @@ def train(
     workers: Workers = None,
 ) -> None:
     """Train a model by a recipe. After an interruption, the same command goes on where it stopped."""
-    from fusiontrack_cli.training.crew import assembled
+    from fusiontrack_cli.model.device import choose_device
+    from fusiontrack_cli.runtime.processes import process_group
     from fusiontrack_cli.training.recipe import read_recipe
     from fusiontrack_cli.training.run import run_recipe
     from fusiontrack_cli.training.scale import Scale
 
     plan, folder = read_recipe(recipe), output or Path("runs") / f"train-{Path(recipe).stem}"
-    with assembled(device) as (crew, chosen):
-        run_recipe(plan, data, folder, init, chosen, Scale(crew, accumulate, checkpointing, precision), workers)
+    with process_group(device, training=True) as processes:
+        chosen = choose_device(processes.device)
+        run_recipe(plan, data, folder, init, chosen, Scale(processes, accumulate, checkpointing, precision), workers)

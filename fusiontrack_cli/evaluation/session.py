@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -25,7 +26,7 @@ from fusiontrack_cli.runs.formats import SUMMARY
 from fusiontrack_cli.runs.job import GIVEN, Options
 from fusiontrack_cli.runs.progress import console
 from fusiontrack_cli.runs.settings import to_toml
-from fusiontrack_cli.runs.sharing import Team, team
+from fusiontrack_cli.runtime.processes import ProcessGroup, process_group
 
 HEAT_MAP, BEST_SETTINGS = "sweep.png", "best.toml"
 
@@ -44,10 +45,12 @@ class Request:
 
 
 def evaluate(request: Request) -> None:
-    with team() as place:
-        if place.size > 1 and place.store is None:
-            raise InputError(f"WORLD_SIZE is {place.size}, but torchrun did not start this. Use torchrun, or unset it.")
-        Session(request).run(place)
+    with process_group(request.device) as processes:
+        if not processes.connected:
+            raise InputError(
+                f"WORLD_SIZE is {processes.size}, but torchrun did not start this. Use torchrun, or unset it."
+            )
+        processes.on_all(partial(Session, request)).run(processes)
 
 
 class Session:
@@ -62,16 +65,15 @@ class Session:
         self._scorable, self._wanted = scorable, request.sequences if self._outputs.submission else scorable
         self._failed: set[str] = set()
         self._swept: dict[str, list[Scores]] = {}
+        self._others: list[ScoredVideo] = []
         self._grid: Grid | None = None
         self._notes = [f"{s.name} has no {GT} and is not scored." for s in request.sequences if s not in scorable]
 
-    def run(self, place: Team) -> None:
+    def run(self, processes: ProcessGroup) -> None:
         request = self._request
-        if refusal := place.agree("eval/refusal", self._refusal):
-            raise InputError(refusal)
-        others = self._score(request.other) if request.other and place.rank == 0 else []
-        folder = request.results or self._track(place)
-        if place.rank != 0:
+        processes.from_first(self._prepare)
+        folder = request.results or self._track(processes)
+        if not processes.is_first:
             return
         videos = self._score(folder, explain=self._outputs.report is not None)
         for sequence in self._wanted if request.results else ():
@@ -79,7 +81,7 @@ class Session:
                 with self._attempt(sequence):
                     read_results(folder / f"{sequence.name}{ROWS}", sequence.length)
         self._refuse_if_incomplete(videos)
-        written = self._conclude(folder, videos, others) if videos else []
+        written = self._conclude(folder, videos) if videos else []
         if self._outputs.submission:
             write(self._outputs.submission, submission_zip(folder, [sequence.name for sequence in self._wanted]))
             written.append(self._outputs.submission)
@@ -88,17 +90,15 @@ class Session:
         if written := written if request.results else [folder, *written]:
             print(f"Wrote {', '.join(map(str, written))}")
 
-    def _refusal(self) -> str:
-        """What forbids the command, if anything. One process decides, before any writes a file."""
-        for given in (self._request.results, self._request.other):
+    def _prepare(self) -> None:
+        """Raise whatever forbids the command, before any work is done or any file is written."""
+        request = self._request
+        for given in (request.results, request.other):
             if given is not None and not given.is_dir():
-                return f"{given}: there is no such folder. Give the one that holds NAME.txt for each video."
+                raise InputError(f"{given}: there is no such folder. Give the one that holds NAME.txt for each video.")
         files = [sequence.name + suffix for sequence in self._wanted for suffix in (ROWS, SUMMARY)]
-        try:
-            self._outputs.check(files + [HEAT_MAP, BEST_SETTINGS] * self._request.sweep)
-        except InputError as error:
-            return str(error)
-        return ""
+        self._outputs.check(files + [HEAT_MAP, BEST_SETTINGS] * request.sweep)
+        self._others = self._score(request.other) if request.other else []
 
     @property
     def _title(self) -> str:
@@ -110,26 +110,26 @@ class Session:
         settings = [f"{key} {value}" for key, value in options.settings.chosen().items()]
         return ", ".join([f"Model {Path(options.model).name}", *([f"on {boxes}"] if boxes else []), mode, *settings])
 
-    def _track(self, place: Team) -> Path:
+    def _track(self, processes: ProcessGroup) -> Path:
         """Returns the folder of the results. Only the first process writes them."""
-        from fusiontrack_cli.evaluation.inference import taking_part, track_split
+        from fusiontrack_cli.evaluation.inference import track_split
         from fusiontrack_cli.runs.engine import Engine
 
-        with taking_part(place):
-            engine = Engine(self._named(self._request.options), place.device(self._request.device))
-            if self._request.sweep:
-                self._grid = Grid((engine.tracker.pipeline.config.conf, engine.tracker.pipeline.config.nms_iou))
-            folder = self._outputs.folder
-            for sequence, tracked in track_split(self._wanted, engine, self._grid, place):
-                if tracked.error is not None:
-                    self._fail(sequence, tracked.error)
-                    continue
-                folder = folder or new_folder()
-                write(folder / f"{sequence.name}{ROWS}", tracked.rows.encode())
-                write(folder / f"{sequence.name}{SUMMARY}", tracked.summary.encode())
-                self._swept[sequence.name] = tracked.swept_scores()
-                for warning in tracked.warnings:
-                    console.print(f"Warning: {warning}")
+        engine = processes.on_all(partial(Engine, self._named(self._request.options), processes.device))
+        if self._request.sweep:
+            config = engine.tracker.pipeline.config
+            self._grid = Grid((config.conf, config.nms_iou))
+        folder = self._outputs.folder
+        for sequence, tracked in track_split(self._wanted, engine, self._grid, processes):
+            if tracked.error is not None:
+                self._fail(sequence, tracked.error)
+                continue
+            folder = folder or new_folder()
+            write(folder / f"{sequence.name}{ROWS}", tracked.rows.encode())
+            write(folder / f"{sequence.name}{SUMMARY}", tracked.summary.encode())
+            self._swept[sequence.name] = tracked.swept
+            for warning in tracked.warnings:
+                console.print(f"Warning: {warning}")
         return folder or Path()
 
     def _named(self, options: Options) -> Options:
@@ -161,10 +161,10 @@ class Session:
                 "JSON, report or submission. Mend them, or choose the others with --only."
             )
 
-    def _conclude(self, folder: Path, videos: list[ScoredVideo], others: list[ScoredVideo]) -> list[Path]:
+    def _conclude(self, folder: Path, videos: list[ScoredVideo]) -> list[Path]:
         evaluation = Evaluation(self._title, videos, left_out=self._notes)
-        if others:
-            theirs = {video.sequence.name: video.scores for video in others}
+        if self._others:
+            theirs = {video.sequence.name: video.scores for video in self._others}
             evaluation = replace(evaluation, comparison=compare(evaluation.scores, theirs, str(self._request.other)))
         if (grid := self._grid) is not None:
             at_points = zip(*(self._swept[name] for name in evaluation.scores), strict=True)

@@ -20,7 +20,7 @@ from fusiontrack_cli.runs.job import RECORD, Job, Options
 from fusiontrack_cli.runs.progress import console
 from fusiontrack_cli.runs.recording import Recording, is_resumable, result_paths
 from fusiontrack_cli.runs.region import check_region
-from fusiontrack_cli.runs.sharing import Team, team
+from fusiontrack_cli.runtime.processes import ProcessGroup, process_group
 
 FAILED, INTERRUPTED = 1, 130  # exit statuses
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -41,24 +41,27 @@ class Request:
 
 def track(request: Request) -> int:
     """Returns the exit status."""
-    with team() as place:
-        jobs = plan.new_jobs(request.sources, request.options)
-        choose = latest_folder if request.resume else new_folder
-        folder = request.output or Path(place.agree("folder", lambda: str(choose())))
+    jobs = plan.new_jobs(request.sources, request.options)
+    with process_group(request.device) as processes:
+        if request.output is None and not processes.connected:
+            raise InputError(
+                f"These {processes.size} processes were not started by torchrun. Give them all one -o DIR."
+            )
+        folder = request.output or processes.from_first(latest_folder if request.resume else new_folder)
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: it is a file. -o takes a folder.")
         made = [folder, RUNS] if request.output is None else [p for p in (folder, *folder.parents) if not p.exists()]
         try:
-            return Batch(request, folder, place).run(jobs)
+            return Batch(request, folder, processes).run(jobs)
         finally:
             with suppress(OSError):  # one that is not empty stays
-                for path in made if place.size == 1 else []:
+                for path in made if processes.size == 1 else []:
                     path.rmdir()
 
 
 class Batch:
-    def __init__(self, request: Request, folder: Path, place: Team) -> None:
-        self._request, self._folder, self._place = request, folder, place
+    def __init__(self, request: Request, folder: Path, processes: ProcessGroup) -> None:
+        self._request, self._folder, self._processes = request, folder, processes
         self._engine: Engine | None = None
         self._unlisted: list[Job] = []
         self._resume_command = f"fusiontrack track --resume -o {shlex.quote(str(folder))}"
@@ -94,14 +97,14 @@ class Batch:
             given = plan.unfinished_jobs(folder)
             if not given and not any(folder.glob(f"*{RECORD}")):
                 raise InputError(f"{folder}: it holds no run to resume.")
-        elif not given and self._place.rank == 0:
+        elif not given and self._processes.is_first:
             folder.mkdir(parents=True, exist_ok=True)
             console.print("No source was given, so a generated sample is tracked.")
             given = [plan.sample_job(folder, request.options)]
         elif request.resume and request.output is None and not any(self._is_known(job) for job in given):
             raise InputError(f"{folder}: this latest run is of other sources. Name the run's folder with -o.")
         plan.refuse_overwriting_inputs(given, folder)
-        jobs = [job for job in given if job.index % self._place.size == self._place.rank]
+        jobs = [job for job in given if job.index % self._processes.size == self._processes.rank]
         if request.resume:
             jobs = [saved for job in jobs if (saved := plan.resumed(job, folder, request.options))]
             if not jobs:
@@ -138,7 +141,7 @@ class Batch:
         with _locked(files):
             try:
                 recording = Recording(job, files, inputs, engine, self._request.show)
-                outcome = recording.run(title, with_bar=self._place.size == 1)
+                outcome = recording.run(title, with_bar=self._processes.size == 1)
             finally:
                 for warning in inputs.source.warnings.values() if inputs.source else ():
                     console.print(f"Warning: {warning}")
@@ -154,7 +157,7 @@ class Batch:
     def _load(self, options: Options) -> Engine:
         if self._engine is None or self._engine.options != options:
             try:
-                self._engine = Engine(options, self._place.device(self._request.device))
+                self._engine = Engine(options, self._processes.device)
             except InputError as error:
                 raise _NoModel(*error.args) from None
         return self._engine

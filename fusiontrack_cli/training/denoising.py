@@ -28,7 +28,7 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
     if scale.parts > 1:  # the frame step sorts rows only if one is empty, which is the rule in a whole batch
         tracklets = tracklets.take(pack(tracklets.alive, tracklets.alive.shape[1], -tracklets.lost))
     real = tracklets.alive & (tracklets.keys >= 0)
-    wanted = (scale.crew.largest(real.sum(1).max()).clamp(min=1) * teaching.denoise).ceil()
+    wanted = (scale.processes.largest(real.sum(1).max()).clamp(min=1) * teaching.denoise).ceil()
     most = teaching.rows or math.inf
     count = int(most if FIXED_SHAPES.get() else min(most, float(wanted)))
     if count > real.shape[1]:

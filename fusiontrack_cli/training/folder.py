@@ -8,16 +8,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.training.crew import Crew
+from fusiontrack_cli.runtime.processes import ProcessGroup
 
 LOCK = ".lock"
 
 
 @contextmanager
-def claimed(folder: Path, crew: Crew) -> Iterator[None]:
+def locked(folder: Path, processes: ProcessGroup) -> Iterator[None]:
     """Make the folder and lock it. The system frees the lock of a killed process. A folder left empty is removed."""
 
-    def claim() -> None:
+    def lock() -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: this is a file, and the run needs a folder of that name.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def claimed(folder: Path, crew: Crew) -> Iterator[None]:
             folder.rmdir()
 
     with ExitStack() as stack:
-        crew.from_first(claim)
+        processes.from_first(lock)
         yield
 
 

@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader
 
 from fusiontrack_cli.model.checkpoint import save_model
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.runtime.threads import usable_cores
 from fusiontrack_cli.training.batches import Batches
-from fusiontrack_cli.training.crew import Crew
 from fusiontrack_cli.training.recipe import Recipe, Stage
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.sources import Sources
@@ -56,19 +56,19 @@ class Trainer:
 
     def run(self) -> Iterator[Record]:
         """Train to the end, and yield what is logged."""
-        crew = self.scale.crew
+        processes = self.scale.processes
         for stage in self.recipe.stages:
             self._scale_of(stage).slots(stage)  # refuses a batch that is too small now, and not hours from now
-        state = crew.from_first(self._open)
+        state = processes.from_first(self._open)
         self.model.to(self.device)
         for index in range(state.position.stage, len(self.recipe.stages)):
-            crew.copy_weights(self.model)
+            processes.copy_weights(self.model)
             scale = self._scale_of(self.recipe.stages[index])
-            if crew.is_first or scale.crew is crew:
+            if processes.is_first or scale.processes is processes:
                 start = state if index == state.position.stage else State(Position(index), {}, {})
                 yield from self._stage(start, scale)
-        crew.copy_weights(self.model)
-        crew.from_first(lambda: save_model(self.model, self.folder / WEIGHTS))
+        processes.copy_weights(self.model)
+        processes.from_first(lambda: save_model(self.model, self.folder / WEIGHTS))
 
     def _open(self) -> State:
         """Where to go on from. The weights go into the model, and the log loses what came after them."""
@@ -85,7 +85,7 @@ class Trainer:
 
     def _scale_of(self, stage: Stage) -> Scale:
         """The position predictor is too small to be worth sharing, so the first process trains it alone."""
-        return replace(self.scale, crew=Crew(), accumulate=1) if stage.trains == "motion" else self.scale
+        return replace(self.scale, processes=ProcessGroup(), accumulate=1) if stage.trains == "motion" else self.scale
 
     def _stage(self, start: State, scale: Scale) -> Iterator[Record]:
         position, stage = start.position, self.recipe.stages[start.position.stage]
@@ -96,11 +96,11 @@ class Trainer:
 
         def seconds() -> float:
             """All processes go by one clock, so that they log, save and stop together."""
-            return max(scale.crew.gathered(time.monotonic() - begun))
+            return max(scale.processes.gathered(time.monotonic() - begun))
 
         saved = logged = position.seconds
         for number, parts in enumerate(self._loader(stage, position.batch, scale), position.batch):
-            torch.manual_seed(hash((self.recipe.seed, position.stage, number, scale.crew.rank)))
+            torch.manual_seed(hash((self.recipe.seed, position.stage, number, scale.processes.rank)))
             updater.learn(parts, number, seconds() / budget)
             now = seconds()
             done = max((number + 1) / stage.batches, now / budget)
@@ -116,12 +116,12 @@ class Trainer:
                 saved = now
 
         self.model.eval()
-        if scale.crew.is_first:
+        if scale.processes.is_first:
             save_model(self.model, self.folder / f"after-{stage.name}.safetensors")
         can_track = any(past.trains in ("tracking", "all") for past in self.recipe.stages[: position.stage + 1])
         if (validate := self.validate) is not None and can_track:
             self._save(Position(position.stage, stage.batches), {})
-            hota = scale.crew.from_first(lambda: validate(self.model))
+            hota = scale.processes.from_first(lambda: validate(self.model))
             yield self._log({"stage": stage.name, "val_HOTA": round(hota, 3)})
         self._save(Position(position.stage + 1), {})
 
@@ -136,12 +136,12 @@ class Trainer:
         return DataLoader(batches, None, sampler=numbers, num_workers=workers, prefetch_factor=1 if workers else None)
 
     def _log(self, record: Record) -> Record:
-        if self.scale.crew.is_first:
+        if self.scale.processes.is_first:
             with (self.folder / LOG).open("a") as log:
                 print(json.dumps(record), file=log)
         return record
 
     def _save(self, position: Position, moments: Moments) -> None:
-        if self.scale.crew.is_first:
+        if self.scale.processes.is_first:
             state = State(position, self.model.state_dict(), moments, (self.folder / LOG).stat().st_size, self.origin)
             save_state(self.folder / STATE, self.recipe, state)

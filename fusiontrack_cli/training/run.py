@@ -9,7 +9,7 @@ from fusiontrack_cli.atomic import temporary_path
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.pretrained import initialise
-from fusiontrack_cli.training.folder import LOCK, claimed, remove
+from fusiontrack_cli.training.folder import LOCK, locked, remove
 from fusiontrack_cli.training.loop import STATE, WEIGHTS, Trainer
 from fusiontrack_cli.training.monitor import monitored
 from fusiontrack_cli.training.recipe import Recipe
@@ -25,18 +25,18 @@ def run_recipe(
     recipe: Recipe, data: Path, folder: Path, init: str | None, device: torch.device, scale: Scale, workers: int | None
 ) -> None:
     """init: weights for a new run to start from. Its optimiser and schedule start afresh."""
-    crew = scale.crew
+    processes = scale.processes
     torch.manual_seed(recipe.seed)
     torch.backends.cuda.matmul.allow_tf32 = True
     model = FusionTrack(recipe.model)
-    with claimed(folder, crew):
-        origin, opening = crew.from_first(lambda: _begin(model, recipe, folder, init))
+    with locked(folder, processes):
+        origin, opening = processes.from_first(lambda: _begin(model, recipe, folder, init))
         videos = validation_videos(recipe, data)
         sources = open_sources(recipe, data, folder / FRAMES)
-        if crew.is_first:
+        if processes.is_first:
             print(opening if videos else f"{opening}\nThere are no validation videos, so no HOTA will be shown.")
         validate = partial(online_hota, sequences=videos) if videos else None
-        with monitored(folder / EVENTS, crew.is_first) as monitor:
+        with monitored(folder / EVENTS, processes.is_first) as monitor:
             trainer = Trainer(
                 recipe, model, sources, folder, device, validate, workers, scale, monitor.progress, origin
             )

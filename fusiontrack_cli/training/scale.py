@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.training.crew import Crew
+from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.training.recipe import Stage
 
 
@@ -16,7 +16,7 @@ class Scale:
     precision:     "bf16", "fp32", or "auto": bfloat16 where a GPU has it, in the stages that train detection
     """
 
-    crew: Crew = field(default_factory=Crew)
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     accumulate: int = 1
     checkpointing: bool = False
     precision: str = "auto"
@@ -24,7 +24,7 @@ class Scale:
     @property
     def parts(self) -> int:
         """Of a batch, over all processes."""
-        return self.crew.size * self.accumulate
+        return self.processes.size * self.accumulate
 
     def slots(self, stage: Stage) -> list[range]:
         """The clips of each part that this process takes. They are dealt in turn, so the parts weigh alike."""
@@ -34,7 +34,7 @@ class Scale:
                 f"A batch of stage {stage.name} has {clips} clips, too few for {self.parts} parts "
                 "(processes × --accumulate). Use fewer parts, or a larger batch."
             )
-        return [range(part, clips, self.parts) for part in range(self.crew.rank, self.parts, self.crew.size)]
+        return [range(part, clips, self.parts) for part in range(self.processes.rank, self.parts, self.processes.size)]
 
     def is_mixed(self, stage: Stage, device: torch.device) -> bool:
         """The track branch alone is bound by kernel launches, and casts would add to them."""

@@ -22,7 +22,12 @@ class Updater:
     """One stage's optimiser. moments: its state, to resume from"""
 
     def __init__(self, model: FusionTrack, stage: Stage, scale: Scale, device: torch.device, moments: Moments) -> None:
-        self.stage, self.crew, self.device, self.mixed = stage, scale.crew, device, scale.is_mixed(stage, device)
+        self.stage, self.processes, self.device, self.mixed = (
+            stage,
+            scale.processes,
+            device,
+            scale.is_mixed(stage, device),
+        )
         self.criterion = criterion_for(model.train(), stage)
         self.criterion.scale = scale
         parameters = trainable(model, stage)
@@ -44,7 +49,7 @@ class Updater:
     def learn(self, parts: list[Batch], number: int, spent: float) -> None:
         """parts: this process's, of batch `number`;  spent: the share of the stage's minutes that is gone"""
         stage, frames = self.stage, len(parts[0])
-        objects = self.crew.total(torch.stack([part.objects for part in parts]).sum(0))
+        objects = self.processes.total(torch.stack([part.objects for part in parts]).sum(0))
         parts, carried = [replace(part, objects=objects) for part in parts], [Carried() for _ in parts]
         for first in range(0, frames, stage.window):
             rate = learning_rate(stage, min(1, max(spent, (number + first / frames) / stage.batches)))
@@ -55,7 +60,7 @@ class Updater:
                 terms, carried[index] = self._backward(part, slice(first, first + stage.window), carried[index])
                 for name, loss in terms.items():
                     self._terms[name].append(loss.detach())
-            self.crew.add_gradients(self.parameters)
+            self.processes.add_gradients(self.parameters)
             self._windows += 1
             if nn.utils.clip_grad_norm_(self.parameters, stage.max_gradient).isfinite():
                 self.optimizer.step()
@@ -71,7 +76,9 @@ class Updater:
     def report(self) -> dict[str, object]:
         """The mean losses since the last report, and how many updates were left out for not being finite."""
         totals: Counter[str] = Counter()
-        for sums in self.crew.gathered({name: float(torch.stack(each).sum()) for name, each in self._terms.items()}):
+        for sums in self.processes.gathered(
+            {name: float(torch.stack(each).sum()) for name, each in self._terms.items()}
+        ):
             totals.update(sums)
         losses = {name: round(total / self._windows, 5) for name, total in totals.items()}
         report = {"losses": losses, "learning_rate": self.optimizer.param_groups[0]["lr"]}

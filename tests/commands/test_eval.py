@@ -1,8 +1,11 @@
 import base64
 import io
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,20 +14,21 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 from PIL import Image
-from torch.distributed import HashStore
 from typer.testing import CliRunner
 
+from fusiontrack_cli import Tracker
 from fusiontrack_cli.cli import app
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.evaluation import inference, session
-from fusiontrack_cli.evaluation.outputs import Outputs
-from fusiontrack_cli.evaluation.split import find_split
-from fusiontrack_cli.runs.job import Options
 from fusiontrack_cli.runs.settings import tracker_settings
-from fusiontrack_cli.runs.sharing import Team
 
 LENGTH = 8
+SCRIPT = """
+import os, sys
+from fusiontrack_cli.cli import main
+sys.argv += {second} * int(os.environ["RANK"])
+main()
+"""
 
 
 class FakeTracker:
@@ -242,30 +246,41 @@ def test_the_report_shows_the_switch_and_keeps_names_as_text():
     assert [round(crop.getpixel((120, 160))[2] / 30) for crop in crops] == [1, 5, 6, 8]
 
 
-def test_processes_share_the_videos_and_agree_with_one(calls, monkeypatch):
+@pytest.fixture
+def torchrun():
+    """Runs `eval` in two processes on loopback, with the real tracker. second: more arguments for the second"""
+
+    def launch(*arguments, second=()):
+        put("script.py", SCRIPT.format(second=list(second)))
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+        command += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "script.py", "eval", *arguments]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
+
+    return launch
+
+
+def test_processes_share_the_videos_and_agree_with_one(torchrun, monkeypatch):
+    monkeypatch.setattr("fusiontrack_cli.tracking.tracker.Tracker", Tracker)
     dataset("a", "b", "c")
     put("data/val/b/det/det.txt", rows("{f},-1,{f},5,10,20,0.65"))
-    alone = figures("--detections", "given", "--sweep", "-o", "alone")
-    monkeypatch.setattr(inference, "CHUNK", 100)
-    calls.reset_mock()
-    store, outputs = HashStore(), Outputs(Path("shared"), Path("shared.json"))
-    store.set("eval/refusal", "")
-    request = session.Request(find_split(None), Options(detections="given"), outputs, sweep=True)
-    session.Session(request).run(Team(1, 2, store))
-    assert calls.encode.call_count == LENGTH
-    session.Session(request).run(Team(0, 2, store))
-    assert calls.encode.call_count == 3 * LENGTH
-    assert json.loads(Path("shared.json").read_text()) == alone
-    assert Path("shared/b.txt").read_text() == Path("alone/b.txt").read_text()
+    options = "--detections", "given", "--sweep", "--device", "cpu"
+    shared = torchrun(*options, "-o", "shared", "--json", "shared.json")
+    assert shared.returncode == 0 and shared.stdout.count("COMBINED") == 1, shared.stderr
+    assert json.loads(Path("shared.json").read_text()) == figures(*options, "-o", "alone")
+    assert Path("shared/b.txt").read_text() == Path("alone/b.txt").read_text() != ""
 
 
-def test_the_first_process_does_not_wait_for_one_that_failed(monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("second", "cause"), [(["--model", "gone"], "gone: no such model"), (["--only", "a"], "b: no process tracked it")]
+)
+def test_no_process_waits_for_one_that_lacks_its_model_or_its_data(torchrun, second, cause):
     dataset("a", "b")
-    store, request = HashStore(), session.Request(find_split(None), Options(), Outputs())
-    store.set("eval/refusal", "")
-    with monkeypatch.context() as other_machine, pytest.raises(InputError):
-        other_machine.setattr(FakeTracker, "__init__", MagicMock(side_effect=InputError("No such GPU.")))
-        session.Session(request).run(Team(1, 2, store))
-    with pytest.raises(InputError, match="1 of 2 videos failed"):
-        session.Session(request).run(Team(0, 2, store))
-    assert "b: process 1 did not track it. No such GPU." in capsys.readouterr().err
+    failed = torchrun("--detections", "given", "--device", "cpu", second=second)
+    assert failed.returncode and f"Error: {cause}" in failed.stderr and "COMBINED" not in failed.stdout
+
+
+def test_processes_that_torchrun_did_not_start_are_refused(monkeypatch):
+    dataset("a")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert "torchrun did not start this" in refusal()

@@ -1,10 +1,13 @@
 import csv
 import json
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from fusiontrack_cli import InputError, Tracker
 from fusiontrack_cli.data.dataset import read_dataset
 from fusiontrack_cli.data.mot import mot_rows
 from fusiontrack_cli.media.source import open_source
@@ -116,6 +119,17 @@ def test_bad_input_is_explained_and_leaves_nothing(track, clip, arguments, cause
     assert result.status and cause in result.said and not Path("runs").exists()
 
 
+@pytest.mark.parametrize(("name", "value"), [("conf", 1.5), ("size", 5), ("max_lost", 0), ("max_lost", 4000)])
+def test_options_files_and_the_api_have_the_same_bounds(track, name, value):
+    with pytest.raises(InputError) as refusal:
+        Tracker(**{name: value})
+    bound = str(refusal.value).partition(". ")[2]
+    Path("bad.toml").write_text(f"{name} = {value}")
+    option, file = track(f"--{name.replace('_', '-')}", value), track("--settings", "bad.toml")
+    assert bound.startswith("Expected") and bound in option.said and bound in file.said
+    assert (option.status, file.status) == (2, 1)
+
+
 def test_settings_come_from_a_file_and_options_win():
     saved = TrackerSettings(conf=0.3, rate="all", nms_iou=0.5)
     Path("best.toml").write_text("\ufeff" + to_toml(saved), "utf-8", newline="\r\n")
@@ -134,10 +148,26 @@ def test_many_videos_get_their_own_names_and_a_bad_one_stops_no_other(track, cli
 def test_torchrun_shares_the_videos_in_one_folder(track, track_process, clip):
     Path("0.mp4").write_text("no"), clip("1.mp4"), clip("2.mp4", 30), clip("3.mp4")
     torchrun = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
-    shared = track_process("*.mp4", launcher=[*torchrun.split(), "--local-addr", "127.0.0.1"])
+    shared = track_process(
+        "*.mp4",
+        launcher=[*torchrun.split(), "--local-addr", "127.0.0.1"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+    )
     assert shared.returncode and shared.stdout.count(b"Wrote") == 3 and not Path("runs/2").exists()
     track("*.mp4", "-o", "alone")
     assert all(Path(f"runs/1/{n}.txt").read_text() == Path(f"alone/{n}.txt").read_text() for n in (1, 2, 3))
+
+
+def test_another_launcher_shares_the_videos_by_rank(track, clip, monkeypatch):
+    clip("0.mp4", 3), clip("1.mp4", 3), clip("2.mp4", 3)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert "Give them all one -o" in track("*.mp4").said
+    for rank, done in (("1", ["1"]), ("0", ["0", "1", "2"])):
+        monkeypatch.setenv("RANK", rank)
+        assert track("*.mp4", "-o", "out").status == 0
+        assert sorted(path.stem for path in Path("out").glob("*.txt")) == done
+    monkeypatch.setenv("RANK", "2")
+    assert "RANK must be" in track("*.mp4", "-o", "other").said
 
 
 def test_standard_input(track_process, clip):

@@ -14,9 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.checkpoint import load_model, save_model
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.training import state
-from fusiontrack_cli.training.crew import Crew
-from fusiontrack_cli.training.folder import claimed
+from fusiontrack_cli.training.folder import locked
 from fusiontrack_cli.training.loop import LOG, STATE, WEIGHTS
 from fusiontrack_cli.training.monitor import Monitor
 from fusiontrack_cli.training.run import EVENTS, FRAMES, run_recipe
@@ -183,7 +183,7 @@ def test_a_state_that_does_not_fit_is_refused(run, recipe, data, tmp_path, monke
 
 
 def test_a_folder_in_other_use_is_refused(run, data, tmp_path):
-    with claimed(tmp_path / "busy", Crew()), pytest.raises(InputError, match="another command"):
+    with locked(tmp_path / "busy", ProcessGroup()), pytest.raises(InputError, match="another command"):
         run(*train(data, tmp_path / "busy"))
     (tmp_path / LOG).write_text("mine")
     with pytest.raises(InputError, match="other files"):

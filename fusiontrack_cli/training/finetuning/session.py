@@ -22,7 +22,7 @@ from fusiontrack_cli.training.finetuning.held_out import HeldOut, Result, with_s
 from fusiontrack_cli.training.finetuning.plan import Step, plan
 from fusiontrack_cli.training.finetuning.pool import OwnBatches, PooledBatches
 from fusiontrack_cli.training.finetuning.split import Part, split
-from fusiontrack_cli.training.folder import claimed, remove
+from fusiontrack_cli.training.folder import locked, remove
 from fusiontrack_cli.training.loop import Trainer
 from fusiontrack_cli.training.monitor import Monitor, monitored
 from fusiontrack_cli.training.scale import Scale
@@ -62,22 +62,22 @@ class Job:
 
 
 def run_job(job: Job, device: torch.device, scale: Scale) -> None:
-    crew, scratch = scale.crew, job.logs / ".scratch"
-    minutes = crew.from_first(lambda: job.seconds_left / 60)
-    crew.from_first(lambda: _check_output(job))
+    processes, scratch = scale.processes, job.logs / ".scratch"
+    minutes = processes.from_first(lambda: job.seconds_left / 60)
+    processes.from_first(lambda: _check_output(job))
     dataset, start = read_dataset(job.data, job.video), load_model(job.model)
-    with claimed(job.logs, crew):
-        crew.from_first(lambda: remove(scratch))
+    with locked(job.logs, processes):
+        processes.from_first(lambda: remove(scratch))
         try:
             most_frames = max(LEAST_FRAMES, round(FRAMES_A_MINUTE * minutes))
-            training, held_out = split(dataset, job.data, scratch / f"stills-{crew.rank}", most_frames)
+            training, held_out = split(dataset, job.data, scratch / f"stills-{processes.rank}", most_frames)
             new, model = new_classes(start, dataset.class_names), with_classes(start, dataset.class_names)
             size = job.size or suited_size(training, model.config.tracking.size)
-            clips = job.batch or max(scale.parts, crew.size * (2 if device.type == "cpu" else 8))
+            clips = job.batch or max(scale.parts, processes.size * (2 if device.type == "cpu" else 8))
             tuned = with_settings(model.to(device), msgspec.structs.replace(model.config.tracking, size=size))
             steps = plan(tuned, minutes, clips, bool(training.stretches), bool(new))
             scale.slots(steps[0].stage)
-            with monitored(job.logs, crew.is_first) as monitor:
+            with monitored(job.logs, processes.is_first) as monitor:
                 monitor.say(_opening(dataset, training, held_out, new, model, size))
                 sources = sources_of(training, size, scratch / "frames")
                 session = _Session(job, tuned, sources, HeldOut(held_out, device), device, scale, monitor, scratch)
@@ -126,27 +126,27 @@ class _Session:
 
     def run(self, start: FusionTrack, steps: list[Step], budget: float) -> None:
         """start: the model with the settings that it came with"""
-        crew, output = self.scale.crew, self.job.output
-        before = best = crew.from_first(lambda: self._score_first(start, SCORING_SHARE * budget))
+        processes, output = self.scale.processes, self.job.output
+        before = best = processes.from_first(lambda: self._score_first(start, SCORING_SHARE * budget))
         self._show("Before", before, 0)
         untouched = with_classes(start, start.config.classes)
-        margin, proven = crew.from_first(lambda: self.held_out.margin), False
+        margin, proven = processes.from_first(lambda: self.held_out.margin), False
         for done, step in enumerate(steps):
             seconds = self.job.seconds_left - SPARE_SECONDS - (len(steps) - done) * self.scoring_seconds
             if done == 0 and seconds < 0.3 * budget:
                 self.monitor.say("Note: little of the time is left for training. Give more --minutes.")
             earlier = copy.deepcopy(self.model.state_dict()) if step.on_trial and not proven else None
-            self._train(step, crew.from_first(partial(float, step.share * seconds)))
-            result = crew.from_first(self._score)
+            self._train(step, processes.from_first(partial(float, step.share * seconds)))
+            result = processes.from_first(self._score)
             self._show(f"After {step.stage.name}", result, done + 1)
             if earlier is not None and not (proven := result.scores.hota > best.scores.hota + margin):
                 self.model.load_state_dict(earlier)
                 self.monitor.say(f"That stage is undone: on so few frames, a gain under {margin:.1f} may be chance.")
             elif result.scores.hota >= best.scores.hota:
                 best = result
-                crew.from_first(partial(save_model, with_settings(self.model, best.settings), output))
+                processes.from_first(partial(save_model, with_settings(self.model, best.settings), output))
         if best is before:
-            crew.from_first(lambda: save_model(untouched, output))
+            processes.from_first(lambda: save_model(untouched, output))
             self.monitor.say("Nothing beat the starting weights on the held-out part, so those are kept.")
         self.monitor.say(
             f"Held-out HOTA: {before.scores.hota:.1f} before, {best.scores.hota:.1f} after, "
