@@ -22,7 +22,7 @@ class Comparison:
     interval: tuple[float, float] | None
 
     @property
-    def verdict(self) -> str:
+    def conclusion(self) -> str:
         difference = f"Combined HOTA differs by {self.combined['HOTA']:+.2f}"
         if self.interval is None:
             return f"{difference}. One video cannot tell a gain from noise."

@@ -60,7 +60,7 @@ class Sweep:
         return max(self.hota, key=lambda point: (self.hota[point], point == self.grid.current))
 
     @property
-    def verdict(self) -> str:
+    def conclusion(self) -> str:
         best, current = (
             f"{self.hota[point]:.2f} at conf {point[0]:g} and nms_iou {point[1]:g}"
             for point in (self.best, self.grid.current)

@@ -21,9 +21,9 @@ def print_evaluation(evaluation: Evaluation) -> None:
     if (comparison := evaluation.comparison) is not None:
         sections = [comparison.differences.items(), [("COMBINED", comparison.combined)]]
         _print_table(f"\nThese results minus {comparison.name}", sections, sign="+")
-        print(comparison.verdict)
+        print(comparison.conclusion)
     if evaluation.sweep is not None:
-        print(evaluation.sweep.verdict)
+        print(evaluation.sweep.conclusion)
     for note in evaluation.notes:
         print(f"Note: {note}")
 

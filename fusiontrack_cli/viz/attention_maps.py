@@ -54,7 +54,7 @@ class AttentionMaps:
             f"{style.plain(self._name)}, frame {snapshot.frame}. Dots are the sampling points of all heads, "
             "with their weight as their area. Boxes are the layer's anchors.",
         )
-        chosen = queries.ids == self._track if self._track is not None else (queries.ids > 0) & queries.seen
+        chosen = queries.ids == self._track if self._track is not None else (queries.ids > 0) & queries.matched
         rows = np.flatnonzero(chosen)
         panels = self._panels(snapshot, rows, count)
         for layer, number in enumerate(attention.layers):

@@ -38,11 +38,11 @@ def block(snapshot: Snapshot, layer: int, track: int | None) -> Block:
     )
     middle = spread.argmin() if track is None else (queries.ids[rows] == track).argmax()
     rows = rows[np.argsort(distances[middle], kind="stable")[:MAX_TRACKS]]
-    rows = rows[np.lexsort((queries.ids[rows], ~queries.seen[rows]))]
+    rows = rows[np.lexsort((queries.ids[rows], ~queries.matched[rows]))]
 
     weights, among_tracks = attention.to_detections[layer, rows], attention.to_tracks[layer, rows]
     most = weights.max(0)
-    diagonal = [claim for claim in attention.claims[rows] if claim >= 0]
+    diagonal = [match for match in attention.matches[rows] if match >= 0]
     others = [column for column in np.argsort(-most) if column not in diagonal and most[column] >= WORTH_A_COLUMN]
     others = sorted(others[: MAX_DETECTIONS - len(diagonal)], key=lambda column: weights[:, column].argmax())
     columns = np.array(diagonal + others, int)
@@ -74,8 +74,8 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
     style.show(scene, rgb, view)
     for box in detections:
         style.outline(scene, box, style.SKY)
-    for box, seen in zip(tracks, queries.seen[part.rows], strict=True):
-        style.outline(scene, box, style.ORANGE, style="-" if seen else ":")
+    for box, matched in zip(tracks, queries.matched[part.rows], strict=True):
+        style.outline(scene, box, style.ORANGE, style="-" if matched else ":")
     heads = [(id_, style.head_of(box), style.ORANGE) for id_, box in zip(ids, tracks, strict=True)]
     feet = [(text, style.head_of(box[[0, 3, 2, 1]]), style.SKY) for text, box in zip(letters, detections, strict=True)]
     style.tag(scene, heads + feet)
@@ -93,8 +93,8 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
         if value >= 0.005:
             ink = style.FAINT if column >= len(detections) else "white" if value > 0.3 else style.INK
             axes.text(column, row, f"{100 * value:.0f}", ha="center", va="center", color=ink, size=9.5)
-    for row, claim in enumerate(attention.claims[part.rows]):
-        for (column,) in np.argwhere(part.columns == claim):
+    for row, match in enumerate(attention.matches[part.rows]):
+        for (column,) in np.argwhere(part.columns == match):
             style.outline(axes, np.array([column, row] * 2) + np.repeat([-0.46, 0.46], 2), style.ORANGE, 1.8)
     axes.axvline(len(detections) - 0.5, color=style.FAINT, lw=0.8)
     axes.set_xticks(range(len(detections), across), REST, rotation=90, size=9)
@@ -113,9 +113,9 @@ def attention_matrix(snapshot: Snapshot, rgb: np.ndarray | None, name: str, trac
     figure.colorbar(image, bar, orientation="horizontal", ticks=[0, 0.01, 0.05, 0.2, 0.5, 1])
     bar.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.0f}")
     bar.set_xlabel("Share of the track's attention (%)")
-    claim_key = Patch(label="the detection that it claimed", fill=False, ec=style.ORANGE, lw=1.8)
-    if (attention.claims >= 0).any():
-        bar.legend(handles=[claim_key], loc="center left", bbox_to_anchor=(1.08, 0.5))
+    match_key = Patch(label="the detection that it matched", fill=False, ec=style.ORANGE, lw=1.8)
+    if (attention.matches >= 0).any():
+        bar.legend(handles=[match_key], loc="center left", bbox_to_anchor=(1.08, 0.5))
     return figure
 
 

@@ -22,21 +22,21 @@ class Forecaster:
         self._predictor = predictor
         self._states: dict[int, Tensor] = {}
 
-    def advance(self, observation: Observation, step: Step, seen: Tensor) -> Tensor:
-        """Where it expected each row of `step.before`, (tracks, 4). Then it learns the boxes of those in `seen`."""
+    def advance(self, observation: Observation, step: Step, matched: Tensor) -> Tensor:
+        """Where it expected each row of `step.before`, (tracks, 4). Then it learns the boxes of those in `matched`."""
         predictor, before, after = self._predictor, step.before, step.after
         states = predictor.predict(self._recall(before.keys, before.xyxy), observation.elapsed, observation.camera)
         expected = predictor.anchors(states)[0]
         self._states = dict(zip(before.keys[before.alive].tolist(), states[before.alive], strict=True))
         states = self._recall(after.keys, after.xyxy)
-        states = choose(torch.isin(after.keys, before.keys[seen]), predictor.update(states, after.xyxy), states)
+        states = choose(torch.isin(after.keys, before.keys[matched]), predictor.update(states, after.xyxy), states)
         self._states = dict(zip(after.keys[after.alive].tolist(), states[after.alive], strict=True))
         return expected
 
-    def _recall(self, keys: Tensor, xyxy: Tensor) -> Tensor:
+    def _recall(self, uids: Tensor, xyxy: Tensor) -> Tensor:
         """A tracklet that it has not met begins at its box."""
         fresh = self._predictor.begin(xyxy)[0]
-        return torch.stack([self._states.get(key, new) for key, new in zip(keys[0].tolist(), fresh, strict=True)])[None]
+        return torch.stack([self._states.get(uid, new) for uid, new in zip(uids[0].tolist(), fresh, strict=True)])[None]
 
 
 def kalman_and_lstm(tracker: Tracker, lstm_model: str | None) -> list[Forecaster]:

@@ -22,7 +22,7 @@ def fuser(line: Timeline) -> Figure:
     line.strip(figure, 0)
 
     axes = line.axes(figure, 1.7, 2.4, "Weight in the appearance")
-    weights = np.where(own.seen[:, None], own.tokens, np.nan)  # a track that is not found keeps its appearance
+    weights = np.where(own.matched[:, None], own.tokens, np.nan)  # a track that is not found keeps its appearance
     curves = [
         axes.plot(own.frames, column, ".--" if name == names[-1] else ".-", color=colour, label=name, ms=4)[0]
         for column, name, colour in zip(weights.T, names, colours, strict=True)
@@ -39,7 +39,7 @@ def fuser(line: Timeline) -> Figure:
     axes = style.place(figure, timeline.SIDE + 0.4, 1.7, timeline.NARROW - 0.4, 3.7, xlabel="Mean weight")
     states = (("clear", ~own.occluded, style.SKY, -0.19), ("occluded", own.occluded, style.ORANGE, 0.19))
     for name, mask, colour, offset in states:
-        if len(steps := own.tokens[mask & own.seen]):
+        if len(steps := own.tokens[mask & own.matched]):
             label = f"{name}, {len(steps)} step{'s' * (len(steps) > 1)}"
             bars = axes.barh(np.arange(len(names)) + offset, steps.mean(0), 0.36, color=colour, label=label)
             axes.bar_label(bars, fmt="%.2f", padding=2, size=8.5)

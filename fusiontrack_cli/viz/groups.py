@@ -32,10 +32,12 @@ def groups(line: Timeline) -> Figure:
         track = rows[rows.ids == id_]
         edges = timeline.edges_of(track.frames)
         for slot, (name, colour) in enumerate(SLOTS):
-            spans = timeline.bars_of(track.seen & (track.slots == slot), edges)
+            spans = timeline.bars_of(track.matched & (track.slots == slot), edges)
             axes.broken_barh(spans, (place - 0.38, 0.6), fc=colour, lw=0, label=f"{id_} {name}")
-        axes.broken_barh(timeline.bars_of(~track.seen, edges), (place - 0.38, 0.6), fc=style.PALE, lw=0)
-        axes.broken_barh(timeline.bars_of(track.seen & track.occluded, edges), (place + 0.26, 0.13), fc="black", lw=0)
+        axes.broken_barh(timeline.bars_of(~track.matched, edges), (place - 0.38, 0.6), fc=style.PALE, lw=0)
+        axes.broken_barh(
+            timeline.bars_of(track.matched & track.occluded, edges), (place + 0.26, 0.13), fc="black", lw=0
+        )
     axes.set_yticks(range(len(shown)), list(map(str, shown)), size=9)
     axes.set(xlim=(rows.frames[0] - 0.5, rows.frames[-1] + 0.5), ylim=(len(shown) - 0.4, -0.6))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
@@ -60,7 +62,7 @@ def groups(line: Timeline) -> Figure:
 
 
 def _wins(axes: Axes, rows: Queries) -> None:
-    states = {"clear": rows.slots[rows.seen & ~rows.occluded], "occluded": rows.slots[rows.seen & rows.occluded]}
+    states = {"clear": rows.slots[rows.matched & ~rows.occluded], "occluded": rows.slots[rows.matched & rows.occluded]}
     shares = np.array([np.bincount(wins, minlength=len(SLOTS)) / max(1, len(wins)) for wins in states.values()])
     names = [f"{name}\n{len(wins):,} step{'s' * (len(wins) != 1)}" for name, wins in states.items()]
     for slot, (_, colour) in enumerate(SLOTS):

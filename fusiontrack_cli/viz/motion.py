@@ -17,7 +17,7 @@ def centres(xyxy: np.ndarray) -> np.ndarray:
 def misses(rows: Queries) -> np.ndarray:
     """(rows, predictors): from the expected centre to the found one, in heights of the box; NaN if not found."""
     distances = np.linalg.norm(centres(rows.forecasts) - centres(rows.found)[:, None], axis=2)
-    return np.where(rows.seen[:, None], distances / np.maximum(rows.found[:, 3:] - rows.found[:, 1:2], 1), np.nan)
+    return np.where(rows.matched[:, None], distances / np.maximum(rows.found[:, 3:] - rows.found[:, 1:2], 1), np.nan)
 
 
 def motion(line: Timeline) -> Figure:
@@ -25,13 +25,15 @@ def motion(line: Timeline) -> Figure:
     figure = style.new_figure(
         6.4,
         f"Where ID {line.focus} was expected, and where it was found",
-        f"{line.origin} Both predictors are given the same boxes, and forecast each step from the last sighting.",
+        f"{line.origin} Both predictors are given the same boxes, and forecast each step from the last match.",
     )
     for axis, label in enumerate(("Centre x (pixels)", "Centre y (pixels)")):
         axes = line.axes(figure, 0.3 + 1.9 * axis, 1.7, label)
         for index, (name, colour, dashes) in enumerate(PREDICTORS):
             axes.plot(own.frames, centres(own.forecasts)[:, index, axis], dashes, color=colour, label=name, lw=1.3)
-        axes.plot(own.frames[own.seen], centres(own.found)[own.seen, axis], "o", color=style.INK, ms=3, label="found")
+        axes.plot(
+            own.frames[own.matched], centres(own.found)[own.matched, axis], "o", color=style.INK, ms=3, label="found"
+        )
         if axis:
             axes.invert_yaxis()
         else:
@@ -41,15 +43,15 @@ def motion(line: Timeline) -> Figure:
         axes.plot(own.frames, column, "." + dashes, color=colour, label=name, lw=1.3, ms=4)
     axes.set_ylim(bottom=0)
     axes.yaxis.set_major_formatter(style.percent)
-    if own.seen.any():
+    if own.matched.any():
         _hardest(figure, line)
-    if line.rows.seen.any():
-        _all_tracks(figure, line.rows[line.rows.seen])
+    if line.rows.matched.any():
+        _all_tracks(figure, line.rows[line.rows.matched])
     return figure
 
 
 def _hardest(figure: Figure, line: Timeline) -> None:
-    own = line.own[line.own.seen]
+    own = line.own[line.own.matched]
     row = misses(own).sum(1).argmax()
     left, width = timeline.SIDE - 0.45, timeline.NARROW + 0.45
     axes = style.place(figure, left, 0.3, width, 2.95, title=f"Largest miss: frame {own.frames[row]}")
@@ -58,7 +60,7 @@ def _hardest(figure: Figure, line: Timeline) -> None:
     for box, (_, colour, dashes) in zip(boxes, (*PREDICTORS, ("found", style.INK, "-")), strict=True):
         style.outline(axes, box, "white", 2.8)
         style.outline(axes, box, colour, 1.6, dashes)
-    axes.set_xlabel(f"{own.gaps[row]:.2f} s after the last sighting", size=9.5)
+    axes.set_xlabel(f"{own.gaps[row]:.2f} s after the last match", size=9.5)
 
 
 def _all_tracks(figure: Figure, rows: Queries) -> None:

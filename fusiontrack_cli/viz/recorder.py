@@ -46,19 +46,19 @@ class Recorder:
         before, verdict, objects = done.before, manager.verdict, done.followed.newborn or observation.objects
         alive = before.alive[0]
         forecasts = [forecaster.advance(observation, done, verdict.seen) for forecaster in self._forecasters]
-        claimed = take(objects.xyxy, verdict.claims.clamp(min=0))
+        detected = take(objects.xyxy, verdict.claims.clamp(min=0))
         columns = {
             "frames": torch.full_like(before.keys, frame.number)[0],
-            "keys": before.keys[0],
+            "uids": before.keys[0],
             "ids": torch.zeros_like(before.keys)[0],
             "xyxy": verdict.xyxy[0],
             "scores": verdict.scores[0],
-            "seen": verdict.seen[0],
+            "matched": verdict.seen[0],
             "covered": _covered(verdict.xyxy[0], alive & verdict.shown[0]),
             "slots": manager.slots[0],
             "slot_scores": manager.slot_scores[0],
             "tokens": _influence(taps.fuser) if taps.fuser else verdict.xyxy[0, :, :0],
-            "found": choose(verdict.claims >= 0, claimed, verdict.xyxy)[0],
+            "found": choose(verdict.claims >= 0, detected, verdict.xyxy)[0],
             "gaps": before.lost[0],
             "forecasts": torch.stack(forecasts, 1) if forecasts else verdict.xyxy[0, :, None][:, :0],
         }
@@ -120,12 +120,12 @@ def _attention(taps: _Taps, manager: _Witness, observation: Observation, objects
     winners = (torch.arange(-tracks, 0, device=alive.device) * slots + manager.slots[0])[alive]
     shared = torch.stack([matrix[winners] for matrix in taps.shared.values()])
     to_objects, to_tracks = shared[..., : -tracks * slots], shared[..., -tracks * slots :]
-    valid, claims = objects.valid[0], manager.verdict.claims[0, alive]
+    valid, matches = objects.valid[0], manager.verdict.claims[0, alive]
     anchors, points, weights = (np.array([_host(layer[part][winners]) for layer in taps.samples]) for part in range(3))
     return Attention(
         layers=list(taps.shared),
         detections=_host(objects.xyxy[0, valid]),
-        claims=_host(torch.where(claims >= 0, valid.cumsum(0)[claims] - 1, -1)),
+        matches=_host(torch.where(matches >= 0, valid.cumsum(0)[matches] - 1, -1)),
         to_detections=_host(to_objects[..., valid]),
         to_tracks=_host(to_tracks.unflatten(2, (tracks, slots)).sum(3)[..., alive]),
         anchors=anchors,

@@ -14,22 +14,22 @@ OCCLUDED = 0.3
 class Queries(Columns):
     """The tracks that entered the decoder, one row each. Rows of several steps can be joined.
 
-    frames, keys, ids: (rows,); the ID is 0 for a tracklet that has not been reported
+    frames, uids, ids: (rows,); the ID is 0 for a tracklet that has not been reported
     xyxy, scores:      (rows, 4) and (rows,), the step's output
-    seen, covered:     (rows,), whether it was found, and the largest share of its box under one that stands nearer
+    matched, covered:  (rows,), whether it was found, and the largest share of its box under one that stands nearer
     slots:             (rows,), the query of its group that won;  slot_scores: (rows, slots)
     tokens:            (rows, layers + 2), each fuser token's weight in the appearance; no columns without a fuser
-    found:             (rows, 4), the box of the detection that it claimed, or else `xyxy`
+    found:             (rows, 4), the box of the detection that it matched, or else `xyxy`
     gaps:              (rows,), the seconds since it was last found
     forecasts:         (rows, predictors, 4), where each predictor expected it
     """
 
     frames: np.ndarray
-    keys: np.ndarray
+    uids: np.ndarray
     ids: np.ndarray
     xyxy: np.ndarray
     scores: np.ndarray
-    seen: np.ndarray
+    matched: np.ndarray
     covered: np.ndarray
     slots: np.ndarray
     slot_scores: np.ndarray
@@ -48,7 +48,7 @@ class Attention:
     """The attention of each track's winning query, in the layers that track queries pass through.
 
     layers:        their numbers, from 1
-    detections:    (objects, 4);  claims: (tracks,), the one that each track claimed, or -1
+    detections:    (objects, 4);  matches: (tracks,), the one that each track matched, or -1
     to_detections: (layers, tracks, objects), the mean over heads
     to_tracks:     (layers, tracks, tracks); with `to_detections`, each row sums to 1
     anchors:       (layers, tracks, 4), the boxes that the points are placed around
@@ -60,7 +60,7 @@ class Attention:
 
     layers: list[int]
     detections: np.ndarray
-    claims: np.ndarray
+    matches: np.ndarray
     to_detections: np.ndarray
     to_tracks: np.ndarray
     anchors: np.ndarray
@@ -76,6 +76,6 @@ class Snapshot:
     attention: Attention | None
 
     def numbered(self, ids: dict[int, int]) -> "Snapshot":
-        """With the IDs that the tracklets' keys were given."""
-        numbers = np.array([ids.get(key, 0) for key in self.queries.keys.tolist()], np.int64)
+        """With the IDs that the tracklets' uids were given."""
+        numbers = np.array([ids.get(uid, 0) for uid in self.queries.uids.tolist()], np.int64)
         return replace(self, queries=replace(self.queries, ids=numbers))

@@ -36,7 +36,7 @@ class Timeline:
         if self.track is not None:
             return self.track
         ids, index = np.unique(self.rows.ids, return_inverse=True)
-        clear, occluded = (np.bincount(index, self.rows.seen & (self.rows.occluded == state)) for state in (0, 1))
+        clear, occluded = (np.bincount(index, self.rows.matched & (self.rows.occluded == state)) for state in (0, 1))
         return int(ids[(clear * (occluded + 1)).argmax()])
 
     @cached_property
@@ -51,7 +51,7 @@ class Timeline:
         """Over the frames of the focus, with its occlusions marked."""
         own, edges = self.own, edges_of(self.own.frames)
         axes = style.place(figure, LEFT, top, WIDE, height, xlim=(edges[0], edges[-1]), ylabel=label)
-        for mask, colour in ((own.occluded & own.seen, OCCLUSION), (~own.seen, style.PALE)):
+        for mask, colour in ((own.occluded & own.matched, OCCLUSION), (~own.matched, style.PALE)):
             spans = bars_of(mask, edges)
             axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), fc=colour, lw=0, zorder=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
@@ -68,7 +68,7 @@ class Timeline:
             axes = style.place(figure, LEFT + (shot + 0.02) * width, top, 0.96 * width, STRIP)
             view = style.window(own.xyxy[row], 0.96 * width / STRIP)
             style.show(axes, self.picture(int(own.frames[row])), view)
-            style.outline(axes, own.xyxy[row], "white", 1, "-" if own.seen[row] else ":")
+            style.outline(axes, own.xyxy[row], "white", 1, "-" if own.matched[row] else ":")
             style.tag(axes, [(str(own.frames[row]), view[[0, 3]], "white")])
             axes.set_ylabel("" if shot else f"ID {self.focus}")
 

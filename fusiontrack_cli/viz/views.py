@@ -103,7 +103,7 @@ def _frame_by_frame(
 
 
 def _interest(track: int | None, snapshot: Snapshot) -> tuple[float, ...]:
-    found = snapshot.queries[snapshot.queries.seen & (snapshot.queries.ids > 0)]
+    found = snapshot.queries[snapshot.queries.matched & (snapshot.queries.ids > 0)]
     return track in found.ids, len(found), found.scores.sum()
 
 

@@ -27,7 +27,7 @@ def test_noise_is_seldom_taken_for_a_gain(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gains", "verdict"),
+    ("gains", "conclusion"),
     [
         ([0.05, 0.04, 0.06, 0.05, 0.03, 0.07], "The gain is more than noise"),
         ([-0.05, -0.04, -0.06, -0.05, -0.03, -0.07], "The loss is more than noise"),
@@ -36,9 +36,9 @@ def test_noise_is_seldom_taken_for_a_gain(monkeypatch):
         ([0.05], "One video cannot"),
     ],
 )
-def test_the_verdict(gains, verdict):
+def test_the_verdict(gains, conclusion):
     ours = {str(n): video(0.2 + n / 10 + gain) for n, gain in enumerate(gains)}
     others = {name: video(0.2 + int(name) / 10) for name in ours}
     comparison = compare(ours, others, "other")
-    assert verdict in comparison.verdict
+    assert conclusion in comparison.conclusion
     assert comparison.differences["0"]["AssA"] == pytest.approx(100 * gains[0])

@@ -81,20 +81,20 @@ def test_the_matrix_is_the_layers_attention_and_its_rows_are_whole(snapshots, la
 
 def test_the_fusers_curves_are_its_weights_where_the_track_was_found(line):
     figure, own = fuser(line), line.own
-    assert own.seen.any()
+    assert own.matched.any()
     for index, name in enumerate(["input query", "layer 1", "layer 2", "score token"]):
         frames, weights = labelled(figure, name)[0].get_data()
-        np.testing.assert_array_equal(frames[np.isfinite(weights)], own.frames[own.seen])
-        np.testing.assert_array_equal(weights[own.seen], own.tokens[own.seen, index])
+        np.testing.assert_array_equal(frames[np.isfinite(weights)], own.frames[own.matched])
+        np.testing.assert_array_equal(weights[own.matched], own.tokens[own.matched, index])
 
 
 def test_each_step_has_the_colour_of_the_query_that_won(line):
     rows = replace(line.rows, slots=np.random.default_rng(0).integers(3, size=len(line.rows)))
     figure, order = groups(replace(line, rows=rows)), np.unique(rows.ids).tolist()
-    for frame, id_, slot, seen in zip(rows.frames, rows.ids, rows.slots, rows.seen, strict=True):
+    for frame, id_, slot, matched in zip(rows.frames, rows.ids, rows.slots, rows.matched, strict=True):
         bars = [labelled(figure, f"{id_} {name}")[0].get_paths() for name, _ in SLOTS]
         painted = [any(path.contains_point((frame, order.index(id_))) for path in paths) for paths in bars]
-        assert painted == [seen and index == slot for index in range(3)]
+        assert painted == [matched and index == slot for index in range(3)]
 
 
 def test_the_motion_curves_are_the_forecasts_and_their_misses(line):
@@ -104,7 +104,7 @@ def test_the_motion_curves_are_the_forecasts_and_their_misses(line):
         x, y, miss = (curve.get_ydata() for curve in labelled(figure, name)[:3])
         np.testing.assert_allclose([x, y], own.forecasts[:, index].reshape(-1, 2, 2).mean(1).T, rtol=1e-6)
         expected = np.hypot(x - found[:, 0], y - found[:, 1]) / (own.found[:, 3] - own.found[:, 1])
-        np.testing.assert_allclose(miss[own.seen], expected[own.seen], rtol=1e-4)
+        np.testing.assert_allclose(miss[own.matched], expected[own.matched], rtol=1e-4)
 
 
 def test_a_name_is_never_taken_for_a_formula(line):

@@ -61,8 +61,8 @@ def test_it_records_what_the_tracker_computes_and_changes_nothing(preset, eager,
     assert [snapshot.frame for snapshot in snapshots] == [1, 3, 5, 7, 9, 11]
 
     for snapshot, (step, calls) in list(zip(snapshots, steps, strict=True))[1:]:
-        queries, seen, alive = snapshot.queries, snapshot.attention, step.before.alive[0]
-        assert len(queries) > 1 and queries.keys.tolist() == step.before.keys[0, alive].tolist()
+        queries, maps, alive = snapshot.queries, snapshot.attention, step.before.alive[0]
+        assert len(queries) > 1 and queries.uids.tolist() == step.before.keys[0, alive].tolist()
         scores = step.followed.predictions[-1].logits[0, :, :, 0].sigmoid()
         np.testing.assert_array_equal(queries.slot_scores, scores[alive])
         np.testing.assert_array_equal(queries.slots, scores[alive].argmax(1))
@@ -71,13 +71,13 @@ def test_it_records_what_the_tracker_computes_and_changes_nothing(preset, eager,
             groups = tensor[-scores.numel() :].unflatten(0, scores.shape)
             return groups[torch.arange(len(scores)), scores.argmax(1)][alive].numpy()
 
-        assert len(seen.layers) == len(calls["shared"]) == len(calls["deformable"])
+        assert len(maps.layers) == len(calls["shared"]) == len(calls["deformable"])
         for layer, (shared, deformable) in enumerate(zip(calls["shared"], calls["deformable"], strict=True)):
-            np.testing.assert_allclose(seen.points[layer], of_winners(deformable[2][0]) * (640, 360), rtol=1e-6)
-            np.testing.assert_array_equal(seen.weights[layer], of_winners(deformable[3][0]))
+            np.testing.assert_allclose(maps.points[layer], of_winners(deformable[2][0]) * (640, 360), rtol=1e-6)
+            np.testing.assert_array_equal(maps.weights[layer], of_winners(deformable[3][0]))
             weights = of_winners(shared[2][0].softmax(-1).mean(0))
-            np.testing.assert_array_equal(seen.to_detections[layer], weights[:, : len(seen.detections)])
-        np.testing.assert_allclose(seen.to_detections.sum(2) + seen.to_tracks.sum(2), 1, atol=1e-5)
+            np.testing.assert_array_equal(maps.to_detections[layer], weights[:, : len(maps.detections)])
+        np.testing.assert_allclose(maps.to_detections.sum(2) + maps.to_tracks.sum(2), 1, atol=1e-5)
 
 
 def test_token_weights_are_the_last_row_of_the_product_of_the_fusers_maps(eager, street, unrecorded):
