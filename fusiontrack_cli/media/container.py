@@ -1,8 +1,10 @@
 """Opening a container and finding its picture, for files and live input alike."""
 
+import os
 from typing import Any
 
 import av
+import certifi
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -15,8 +17,11 @@ TIMEOUT = 10.0  # seconds without data from a network
 
 
 def open_container(location: Any, format: str | None = None, options: dict[str, str] | None = None) -> InputContainer:
-    timeout = TIMEOUT if "://" in str(location) else None
-    return av.open(location, "r", format, DECODER_LIMIT | (options or {}), timeout=timeout)
+    options, timeout = DECODER_LIMIT | (options or {}), None
+    if "://" in str(location):
+        # PyAV's FFmpeg checks certificates, but by itself looks for the authorities only where Fedora keeps them.
+        options["ca_file"], timeout = os.environ.get("SSL_CERT_FILE") or certifi.where(), TIMEOUT
+    return av.open(location, "r", format, options, timeout=timeout)
 
 
 def picture_stream(container: InputContainer, label: object) -> av.VideoStream:
@@ -26,10 +31,10 @@ def picture_stream(container: InputContainer, label: object) -> av.VideoStream:
         cause = "it has sound, but no picture" if container.streams.audio else "it is not a video"
         raise InputError(f"{label}: {cause}.")
     stream = streams[0]
-    if stream.codec_context is None:
+    if stream.cctx is None:
         raise InputError(f"{label}: there is no decoder for its video codec. Convert it to H.264.")
-    check_size((stream.width, stream.height), label)
-    stream.codec_context.options |= DECODER_LIMIT
+    check_size((stream.cctx.width, stream.cctx.height), label)
+    stream.cctx.options |= DECODER_LIMIT
     return stream
 
 
@@ -37,5 +42,5 @@ def frame_rate(stream: av.VideoStream) -> float:
     """The nominal rate where the average agrees with it, as for 29.97 fps. Else the average, as for a variable rate."""
     nominal, average = float(stream.guessed_rate or 0), float(stream.average_rate or 0)
     if av.format.Flags.no_timestamps in av.format.Flags(stream.container.format.flags):
-        return float(stream.codec_context.framerate or average or DEFAULT_FPS)
+        return float(stream.cctx.framerate or average or DEFAULT_FPS)
     return nominal if nominal and (not average or abs(nominal / average - 1) < 0.01) else average or DEFAULT_FPS

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-import av
+import av.filter
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
@@ -27,7 +27,7 @@ class Display:
         if matrix is None:
             return cls((width, height))
         # A stored point (x, y) is shown at (a x + c y, b x + d y).
-        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         if abs(b) > abs(a):
             return cls((height, width), True, -1 if b < 0 else 1, -1 if c < 0 else 1)
         return cls((width, height), False, -1 if d < 0 else 1, -1 if a < 0 else 1)

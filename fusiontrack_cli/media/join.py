@@ -27,7 +27,7 @@ def join(parts: Sequence[tuple[int, Path]], path: Path, sound: str | None, begin
         if sound is not None:
             source = stack.enter_context(open_container(sound))
             stream = source.streams.best("audio")
-            if isinstance(stream, av.AudioStream) and stream.codec_context is not None and stream.rate:
+            if isinstance(stream, av.AudioStream) and stream.cctx is not None and stream.cctx.rate:
                 tracks.append(_sound(source, stream, output, begin, end))
         for packet in heapq.merge(*tracks, key=lambda packet: (packet.dts or 0) * packet.time_base):
             output.mux(packet)
@@ -48,9 +48,11 @@ def _sound(
 ) -> Iterator[av.Packet]:
     """Adds its stream to `output` at once. What a browser can play is copied, and the rest becomes AAC."""
     packets = _between(source, stream, begin, end)
-    if stream.codec.canonical_name in BROWSER_SOUND and source.format.name != "avi":  # AVI may split sound anywhere
+    # AVI may split sound anywhere.
+    if stream.cctx.codec.canonical_name in BROWSER_SOUND and source.format.name != "avi":
         return _copied(packets, output.add_stream_from_template(stream))
-    return _encoded(packets, output.add_stream("aac", AAC_RATE, layout="mono" if stream.channels == 1 else "stereo"))
+    layout = "mono" if stream.cctx.channels == 1 else "stereo"
+    return _encoded(packets, output.add_stream("aac", AAC_RATE, layout=layout))
 
 
 def _between(source: InputContainer, stream: av.AudioStream, begin: float, end: float) -> Iterator[av.Packet]:
@@ -86,7 +88,7 @@ def _encoded(packets: Iterator[av.Packet], target: av.AudioStream) -> Iterator[a
         for frame in frames:
             assert isinstance(frame, av.AudioFrame)
             if form != (form := (frame.format.name, frame.layout.name, frame.rate)):  # broadcasts switch to 5.1
-                resampler = av.AudioResampler("fltp", target.layout, AAC_RATE)
+                resampler = av.AudioResampler("fltp", target.cctx.layout, AAC_RATE)
             due = round((packet.pts or 0) * packet.time_base * AAC_RATE)
             samples = due if samples is None or due - samples > AAC_RATE // 5 else samples  # keep a gap
             frame.pts = None

@@ -1,5 +1,6 @@
 """Live input: a camera, a network stream or standard input."""
 
+import errno
 import math
 import os
 import stat
@@ -38,7 +39,20 @@ def connect(address: str) -> InputContainer:
             raise InputError(f"camera {address}: a camera index works on Linux and macOS only. Give a stream's URL.")
         return open_container(f"/dev/video{address.removeprefix('/dev/video')}", "v4l2")
     except av.FFmpegError as error:  # its own text has the URL, password and all
-        raise InputError(f"{_label(address)}: it can't be opened ({error.strerror}).") from None
+        raise InputError(
+            f"{_label(address)}: it can't be opened ({error.strerror}).{_advice(address, error)}"
+        ) from None
+
+
+def _advice(address: str, error: av.FFmpegError) -> str:
+    """FFmpeg has no error of its own for a certificate that it refuses."""
+    if not address.lower().startswith(("https:", "rtsps:", "rtmps:")):
+        return ""
+    if error.errno == errno.EIO:
+        return " If its certificate is self-signed or from a private authority, set SSL_CERT_FILE to that file."
+    if isinstance(error, av.InvalidDataError) and ".m3u8" in address:
+        return " On Linux, HLS needs the system's certificates at /etc/pki/tls/cert.pem: link them there."
+    return ""
 
 
 def is_recording(address: str, container: InputContainer) -> bool:

@@ -54,7 +54,7 @@ class Video(Source):
             self._display = Display.of(stream, first)
             self._one_to_one = (
                 self._format in (MOV, MATROSKA)
-                and stream.codec.canonical_name in SEEKABLE_CODECS
+                and stream.cctx.codec.canonical_name in SEEKABLE_CODECS
                 and not first.interlaced_frame
             )
             length = stream.frames or round((container.duration or 0) / av.time_base * self._own_fps)
@@ -70,9 +70,9 @@ class Video(Source):
         with self._open() as container:
             stream = picture_stream(container, self.label)
             if self._one_to_one and usable_cores() > 2:  # they cost CPU time, and errors come late
-                stream.thread_type = "AUTO"
+                stream.cctx.thread_type = "AUTO"
             else:
-                stream.thread_count = 1
+                stream.cctx.thread_count = 1
             for picture in self._pictures(self._packets(container, stream, timeline, reading), timeline, entry):
                 number, time = timeline.number, self._time(timeline)
                 if span.is_after(time):
@@ -126,7 +126,7 @@ class Video(Source):
                 if self._format == MATROSKA and packet.pos is not None:
                     torn |= position is not None and packet.pos - position > MATROSKA_OVERHEAD
                     position = packet.pos + packet.size
-                if packet.stream.index != stream.index:
+                if packet.stream_index != stream.index:
                     continue
                 stamp = stamp + timeline.period if ticks is None or self._untimed else float(ticks * packet.time_base)
                 if torn:
@@ -140,7 +140,7 @@ class Video(Source):
         except av.FFmpegError:
             reading.whole = False
         flush: av.Packet = av.Packet()
-        flush.stream, flush.time_base = stream, stream.time_base  # type: ignore[assignment]
+        flush.stream, flush.time_base = stream, stream.time_base
         yield flush, None
 
     def _pictures(self, packets: Iterator[Stamped], timeline: Timeline, entry: int = 0) -> Iterator[av.VideoFrame]:
@@ -152,7 +152,7 @@ class Video(Source):
                 timeline.skip()
                 continue
             try:
-                pictures = packet.stream.decode(packet)
+                pictures = packet.decode()
             except av.FFmpegError:
                 pictures = []
                 if stamp is not None:

@@ -33,19 +33,20 @@ class VideoWriter:
         )
         rate, options = Fraction(fps).limit_denominator(1001), QUICK if quick else COMPACT
         self._stream = self._container.add_stream("libx264", rate, dict(options))
-        self._stream.width, self._stream.height = even(size)
-        self._stream.time_base = self._stream.codec_context.time_base = TICK
-        self._stream.gop_size = max(12, round(4 * fps))
-        self._stream.thread_type = "FRAME"
+        codec = self._stream.cctx
+        codec.width, codec.height = even(size)
+        self._stream.time_base = codec.time_base = TICK
+        codec.gop_size = max(12, round(4 * fps))
+        codec.thread_type = "FRAME"
         if quick:
-            self._stream.thread_count = max(1, min(8, usable_cores() // 2))  # the model needs the rest
+            codec.thread_count = max(1, min(8, usable_cores() // 2))  # the model needs the rest
         self._fps, self._count, self._tick = fps, 0, -1
 
     def write(self, picture: np.ndarray | av.VideoFrame, time: float | None = None) -> None:
         """Add (height, width, 3) uint8 RGB or a yuv420p frame, at `time` seconds or else at the frame rate."""
         frame = to_yuv(picture) if isinstance(picture, np.ndarray) else picture
         if not self._count:
-            codec = self._stream.codec_context
+            codec = self._stream.cctx
             codec.colorspace, codec.color_range = frame.colorspace, frame.color_range
             if frame.colorspace == BT709:
                 codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709

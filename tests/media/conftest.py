@@ -23,9 +23,9 @@ def make_video(tmp_path):
         path, options = tmp_path / name, more.get("options", {"g": "8"})
         with av.open(str(path), "w", container_options=more.get("muxing", {})) as container:
             stream = container.add_stream(codec, rate, options)
-            stream.width, stream.height, stream.pix_fmt = *size, pix_fmt
+            stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = *size, pix_fmt
             if times := more.get("times"):
-                stream.codec_context.time_base = Fraction(1, 1000)
+                stream.cctx.time_base = Fraction(1, 1000)
             more.get("prepare", lambda _: None)(stream)
             if sound := more.get("sound"):
                 audio = container.add_stream(sound, 8000, layout="mono")

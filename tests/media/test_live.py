@@ -2,15 +2,18 @@ import itertools
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 import numpy as np
 import pytest
+import trustme
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import address_name, redacted
@@ -39,16 +42,62 @@ def test_a_redacted_url_still_says_which_camera():
     assert address_name("rtsp://admin:hunter2@cam.test:554/door") == "door"
 
 
+@contextmanager
+def serving(folder, certificate=None):
+    """The URL, with a login, of a server on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        if certificate:
+            certificate.configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"{'https' if certificate else 'http'}://me:hunter2@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 def test_a_recording_over_http_is_read_as_a_file(make_video, tmp_path):
     make_video("clip.mkv")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        base = f"http://me:hunter2@127.0.0.1:{server.server_port}"
+    with serving(tmp_path) as base:
         source = open_source(f"{base}/clip.mkv")
         assert not source.live and [frame.number for frame in source] == list(range(1, 31))
         with pytest.raises(InputError, match=r"^http://127.0.0.1:\d+/gone.mkv: .*404"):
             open_source(f"{base}/gone.mkv")
-        server.shutdown()
+
+
+@pytest.fixture
+def authority(tmp_path, monkeypatch):
+    """One that stands in for the public authorities."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "public.pem")
+    monkeypatch.setattr("certifi.where", lambda: str(tmp_path / "public.pem"))
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    return authority
+
+
+def test_https_trusts_the_public_authorities_and_the_right_name_only(make_video, tmp_path, authority):
+    make_video("clip.mkv")
+    with serving(tmp_path, authority.issue_cert("127.0.0.1")) as base:
+        assert len(list(open_source(f"{base}/clip.mkv"))) == 30
+    with serving(tmp_path, authority.issue_cert("other.test")) as base, pytest.raises(InputError, match="certificate"):
+        open_source(f"{base}/clip.mkv")
+
+
+def test_https_trusts_a_private_authority_once_it_is_named(make_video, tmp_path, monkeypatch, authority):
+    make_video("clip.mkv")
+    private = trustme.CA()
+    private.cert_pem.write_to_path(tmp_path / "private.pem")
+    with serving(tmp_path, private.issue_cert("127.0.0.1")) as base:
+        with pytest.raises(InputError, match=r"^https://127.0.0.1:\d+/clip.mkv: .*SSL_CERT_FILE"):
+            open_source(f"{base}/clip.mkv")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "private.pem"))
+        assert len(list(open_source(f"{base}/clip.mkv"))) == 30
+
+
+def test_hls_says_where_the_certificates_for_its_segments_belong(make_video, tmp_path, authority):
+    make_video("live.m3u8")
+    with serving(tmp_path) as base:
+        assert open_source(f"{base}/live.m3u8").size == (96, 64)
+    with serving(tmp_path, authority.issue_cert("127.0.0.1")) as base, pytest.raises(InputError, match="/etc/pki"):
+        open_source(f"{base}/live.m3u8")
 
 
 def test_no_display_is_explained(monkeypatch):

@@ -35,7 +35,8 @@ def test_the_output_has_the_sources_frames_and_times(make_video, number_shown, t
     assert [number_shown(frame) for frame in output] == list(range(1, 31)) and not output.warnings
     assert next(iter(output)).rgb()[4, 4].tolist() == pytest.approx([255, 0, 0], abs=8)
     with av.open(str(path)) as container:
-        assert (container.streams.video[0].codec.name, container.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        codec = container.streams.video[0].cctx
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert path.read_bytes().find(b"moov") < path.read_bytes().find(b"mdat")
 
 
@@ -47,7 +48,7 @@ def test_the_sound_stays_in_step(make_video, tmp_path, name, sound, start):
     source = open_source(make_video(name, sound=sound, options={"bf": "0"}))
     path, (*_, last) = rendered(source, tmp_path, start), source
     with av.open(str(path)) as container:
-        assert container.streams.audio[0].codec.name == "aac"
+        assert container.streams.audio[0].cctx.name == "aac"
         assert container.duration / 1e6 == pytest.approx(last.time + 0.1 - start, abs=0.15)
         loud = [(f, np.flatnonzero(np.abs(f.to_ndarray()[0]) > 0.2)) for f in container.decode(audio=0)]
     onset = next(frame.time + samples[0] / frame.rate for frame, samples in loud if len(samples))

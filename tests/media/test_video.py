@@ -67,7 +67,9 @@ def test_a_phone_video_is_upright(make_video, turns, mirrored):
 
 
 def test_wide_pixels_are_stretched(make_video):
-    (frame,) = open_source(make_video(count=1, prepare=lambda s: setattr(s, "sample_aspect_ratio", Fraction(3, 2))))
+    (frame,) = open_source(
+        make_video(count=1, prepare=lambda s: setattr(s.cctx, "sample_aspect_ratio", Fraction(3, 2)))
+    )
     assert frame.size == (144, 64) and (frame.rgb()[4, :, 0] > 128).sum() == 36
 
 
@@ -136,7 +138,7 @@ def test_a_damaged_frame_shifts_no_number(make_video, number_shown, monkeypatch,
 
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
 def test_a_hole_in_the_container_shifts_no_number(make_video, number_shown, name):
-    path = make_video(name, 40, options={"g": "1"}, muxing={"cluster_time_limit": "500"})
+    path = make_video(name, 40, options={"g": "1"}, muxing={"cluster_time_limit": "500"} if name == "a.mkv" else {})
     packets, data = packets_of(path), bytearray(path.read_bytes())
     data[packets[9][0] + 20 : packets[13][0]] = bytes(packets[13][0] - packets[9][0] - 20)
     path.write_bytes(data)
@@ -146,17 +148,28 @@ def test_a_hole_in_the_container_shifts_no_number(make_video, number_shown, name
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
 def test_a_truncated_file_says_where_it_stopped(make_video, name):
-    path = make_video(name, options={"bf": "0"}, muxing={"movflags": "faststart"})
+    path = make_video(name, options={"bf": "0"}, muxing={"movflags": "faststart"} if name == "a.mp4" else {})
     path.write_bytes(path.read_bytes()[: packets_of(path)[20][0] + 3])
     source = open_source(path)
     assert [frame.number for frame in source] == list(range(1, 21))
     assert "cut short" in source.warnings["end"] and "frame 20" in source.warnings["end"]
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_metadata_that_is_not_utf_8_does_no_harm(make_video, name):
+    def describe(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = stream.metadata["handler_name"] = "Caf?"
+
+    path = make_video(name, prepare=describe)
+    assert path.read_bytes().count(b"Caf?") >= 2
+    path.write_bytes(path.read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    assert len(list(open_source(path))) == 30
+
+
 def with_cover(path, video=None):
     with av.open(str(path), "w") as container:
         cover = container.add_stream("png", 1)
-        cover.width, cover.height, cover.pix_fmt = 32, 32, "rgb24"
+        cover.cctx.width, cover.cctx.height, cover.cctx.pix_fmt = 32, 32, "rgb24"
         cover.disposition = av.stream.Disposition.attached_pic
         stream = container.add_stream("libx264", 10, width=96, height=64) if video else container.add_stream("aac")
         container.mux(cover.encode(av.VideoFrame(32, 32, "rgb24")) + cover.encode(None))
