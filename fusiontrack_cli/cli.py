@@ -13,7 +13,7 @@ from fusiontrack_cli.commands.train import train
 from fusiontrack_cli.commands.viz import viz
 from fusiontrack_cli.errors import InputError
 
-app = typer.Typer(help="Follow every person in a video.", no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(track)
 app.command("eval")(evaluate)
 app.command("evaluate", hidden=True)(evaluate)
@@ -38,7 +38,7 @@ def options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    """Follow every person in a video."""
 
 
 def main() -> None:

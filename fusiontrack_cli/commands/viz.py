@@ -12,9 +12,19 @@ from fusiontrack_cli.commands.track_values import name_or_path
 if TYPE_CHECKING:
     from fusiontrack_cli.viz.subject import Subject
 
-viz = typer.Typer(help="Draw what the tracker sees, and where it went wrong.", no_args_is_help=True)
-attention = typer.Typer(help="The decoder's attention.", no_args_is_help=True)
+viz, attention = typer.Typer(no_args_is_help=True), typer.Typer(no_args_is_help=True)
 viz.add_typer(attention, name="attention")
+
+
+@viz.callback()
+def _viz() -> None:
+    """Draw what the tracker sees, and where it went wrong."""
+
+
+@attention.callback()
+def _attention() -> None:
+    """The decoder's attention."""
+
 
 Video = Annotated[
     str | None,
