@@ -5,21 +5,20 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.runtime.gpus import device_fault, gpu_or_cpu
 
 HALF_PRECISION = ("cuda",)
 """The kinds of device that track in float16."""
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
-    """The named device, or else a CUDA GPU if there is one, or else the CPU."""
+    """The named device, or else a GPU if one works, or else the CPU."""
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        device = torch.device(f"cuda:{name}" if str(name).isdigit() else name)
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {name} can't be used ({str(error).splitlines()[0]}). Try cpu.") from None
-    return device
+        return torch.device(gpu_or_cpu())
+    device = f"cuda:{name}" if str(name).isdigit() else str(name)
+    if fault := device_fault(device):
+        raise InputError(f"The device {name} can't be used ({fault}). Try cpu.")
+    return torch.device(device)
 
 
 def half_precision(device: torch.device, wanted: bool = True) -> AbstractContextManager[object]:

@@ -1,5 +1,7 @@
 """ResNet-50 (He and others, 2016) with frozen batch norm, under the tensor names of torchvision and timm."""
 
+import functools
+import logging
 from itertools import pairwise
 
 import torch
@@ -8,6 +10,8 @@ from torch.nn import functional as F
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_log = logging.getLogger(__name__)
 
 
 class FrozenBatchNorm(nn.Module):
@@ -35,9 +39,18 @@ class FrozenBatchNorm(nn.Module):
         return torch.addcmul(shift.to(x.dtype)[:, None, None], x, scale.to(x.dtype)[:, None, None])
 
 
+@functools.cache
+def _has_fused_convolutions() -> bool:
+    """On ROCm, `torch.backends.cudnn` answers for MIOpen, but the cuDNN operators fail."""
+    if torch.version.hip:
+        _log.warning("Using plain convolutions, because ROCm lacks cuDNN's fused ones.")
+    return not torch.version.hip
+
+
 def _conv_relu(conv: nn.Conv2d, norm: nn.Module, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
     """relu(norm(conv(x)) + shortcut); one cuDNN kernel once the norm is folded and no gradient is wanted."""
-    if isinstance(norm, nn.Identity) and not torch.is_grad_enabled() and torch.backends.cudnn.is_acceptable(x):
+    inference = isinstance(norm, nn.Identity) and not torch.is_grad_enabled()
+    if inference and torch.backends.cudnn.is_acceptable(x) and _has_fused_convolutions():
         geometry = (conv.stride, conv.padding, conv.dilation, conv.groups)
         if shortcut is None:
             return torch.cudnn_convolution_relu(x, conv.weight, conv.bias, *geometry)  # type: ignore[arg-type]

@@ -2,9 +2,7 @@
 
 import functools
 import importlib
-import importlib.util
-import os
-from shutil import which
+import logging
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fusiontrack_ops.reference import Shapes, ms_deform_attn_reference
+from fusiontrack_ops.toolchain import missing_for_triton
 
 # `torch.library.custom_op` would import the compiler stack on the first call, which takes seconds.
 _library = torch.library.Library("fusiontrack", "DEF")
@@ -22,8 +21,8 @@ _library.define(f"ms_deform_attn_backward(Tensor grad_output, {_ARGUMENTS}) -> (
 _forward_op = torch.ops.fusiontrack.ms_deform_attn.default
 _backward_op = torch.ops.fusiontrack.ms_deform_attn_backward.default
 
-# Triton builds its launcher with a C compiler, which slim CUDA images lack.
-_HAS_TRITON = bool(importlib.util.find_spec("triton") and (os.getenv("CC") or which("gcc") or which("clang")))
+_log = logging.getLogger(__name__)
+_MISSING_FOR_TRITON = missing_for_triton()
 MAX_DIM = 256  # the kernels hold a whole head in registers
 
 
@@ -38,13 +37,20 @@ def ms_deform_attn(
     attention_weights:  (batch, queries, heads, levels, points)
     returns:            (batch, queries, heads * dim), of value's dtype
     """
-    has_kernel = value.is_cpu or (value.is_cuda and _HAS_TRITON and value.dtype != torch.float64)
+    if value.is_cuda and _MISSING_FOR_TRITON and not torch.compiler.is_compiling():
+        _report_missing(_MISSING_FOR_TRITON)
+    has_kernel = value.is_cpu or (value.is_cuda and not _MISSING_FOR_TRITON and value.dtype != torch.float64)
     if not has_kernel or value.shape[-1] > MAX_DIM:
         return ms_deform_attn_reference(value, spatial_shapes, sampling_locations, attention_weights)
     if isinstance(spatial_shapes, Tensor):
         return _forward_op(value, spatial_shapes, [], sampling_locations, attention_weights)
     sizes = [size for h, w in spatial_shapes for size in (h, w)]
     return _forward_op(value, None, sizes, sampling_locations, attention_weights)
+
+
+@functools.cache
+def _report_missing(part: str) -> None:
+    _log.warning("Using the slower grid_sample form of deformable attention, because %s is missing.", part)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ PYRAMID = ((100, 167), (50, 84), (25, 42), (13, 21))
 
 
 def test_triton_is_in_use():
-    assert op._HAS_TRITON, "without Triton and a C compiler, these tests would compare the reference with itself"
+    assert not op._MISSING_FOR_TRITON, "without Triton, these tests would compare the reference with itself"
 
 
 @pytest.mark.parametrize("queries", [350, 22223])
@@ -64,7 +64,7 @@ def test_float64_takes_the_reference(problem):
 
 
 def test_without_triton(problem, monkeypatch):
-    monkeypatch.setattr(op, "_HAS_TRITON", False)
+    monkeypatch.setattr(op, "_MISSING_FOR_TRITON", "Triton")
     monkeypatch.setattr(op, "_backend", None)
     problem(device="cuda").check()
 
