@@ -7,6 +7,7 @@ import numpy as np
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.frame import Frame
+from fusiontrack_cli.model.hub import disable_telemetry
 
 LEAST_SCORE = 0.1  # weak boxes may continue a track; the tracker decides which may start one
 LONGEST_SIDE = 1333  # detectors scale a picture to no more than this
@@ -29,7 +30,7 @@ class HubDetector:
     """name: a model on the Hugging Face hub, or its folder. With no `classes`, all of its own are kept."""
 
     def __init__(self, name: str, classes: Sequence[str] = (), device: str | None = None) -> None:
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        disable_telemetry()
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # it would ask a web service to convert the model
         try:
             import transformers
