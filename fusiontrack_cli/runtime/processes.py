@@ -117,7 +117,7 @@ def process_group(device: str | None, training: bool = False) -> Iterator[Proces
     if size == 1:
         yield ProcessGroup(device=device)
         return
-    device = _training_device(device) if training else _tracking_device(device, rank)
+    device = _training_device(device, rank) if training else _own_device(device, rank)
     if not training and "TORCHELASTIC_RUN_ID" not in os.environ:
         yield ProcessGroup(rank, size, device, connected=False)
         return
@@ -137,25 +137,29 @@ def process_group(device: str | None, training: bool = False) -> Iterator[Proces
     state.destroy_process_group()
 
 
-def _tracking_device(name: str | None, rank: int) -> str | None:
+def _own_device(name: str | None, rank: int) -> str | None:
     """The machine's GPUs are dealt out in turn, unless a device was named."""
     if name not in (None, "cuda"):
         return name
     import torch
 
-    gpus = torch.cuda.device_count()
-    return f"cuda:{int(os.environ.get('LOCAL_RANK', rank)) % gpus}" if gpus else name
+    from fusiontrack_cli.runtime.gpus import gpu_or_cpu
+
+    if not (gpus := torch.cuda.device_count()):
+        return name
+    gpu = f"cuda:{int(os.environ.get('LOCAL_RANK', rank)) % gpus}"
+    return gpu if name else gpu_or_cpu(gpu)
 
 
-def _training_device(name: str | None) -> str:
+def _training_device(name: str | None, rank: int) -> str:
     """Its kind, since Accelerate picks the GPU."""
     import torch
 
     if name not in (None, "cpu", "cuda"):
         raise InputError(f"--device {name} would put every process on one GPU. Choose with CUDA_VISIBLE_DEVICES.")
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "cpu" or (name is None and not gpus):
+    if _own_device(name, rank) in (None, "cpu"):
         return "cpu"
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > gpus:
         advice = f"Give torchrun --nproc-per-node {gpus}." if gpus else "Try --device cpu."
         raise InputError(f"This machine has fewer GPUs than processes. {advice}")

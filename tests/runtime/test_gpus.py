@@ -8,6 +8,7 @@ import torch
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.device import choose_device
 from fusiontrack_cli.runtime.gpus import gpu_or_cpu
+from fusiontrack_cli.runtime.processes import process_group
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device"
 
@@ -49,6 +50,15 @@ def test_a_gpu_that_was_asked_for_does_not_give_way(gpu):
     gpu(NO_KERNELS)
     with pytest.raises(InputError, match=f"cuda can't be used .*{NO_KERNELS}.*Try cpu"):
         choose_device("cuda")
+
+
+@pytest.mark.parametrize(("fault", "device"), [(None, "cuda:1"), (NO_KERNELS, "cpu")])
+def test_each_of_several_processes_tries_its_own_gpu(gpu, monkeypatch, fault, device):
+    gpu(fault)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("os.environ", {"RANK": "3", "WORLD_SIZE": "4"})
+    with process_group(None) as group:
+        assert group.device == device
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:99", "meta", ""])
