@@ -30,8 +30,8 @@ from fusiontrack_cli.tracking.camera import at_rest
 from fusiontrack_cli.tracking.observer import Observed
 from fusiontrack_cli.tracking.tracker import Tracker
 from fusiontrack_cli.training.clips.clip import PixelClip
-from fusiontrack_cli.training.finetuning.pool import PooledBatches
 from fusiontrack_cli.training.loop import Trainer
+from fusiontrack_cli.training.pool import PooledBatches
 from fusiontrack_cli.training.recipe import Recipe, read_recipe
 from fusiontrack_cli.training.sources import Sources, open_sources
 from fusiontrack_cli.training.stages import branch_of
@@ -96,7 +96,7 @@ def kept(path: Path, make: Callable[[], Any]) -> Any:
 
 
 def encoded_clips(recipe: Recipe, sources: Sources, default: FusionTrack) -> tuple[PixelClip, ...]:
-    batches = PooledBatches(recipe.stages[-1], sources, 0, default.config.signature_dim, [], 1, default)
+    batches = PooledBatches(recipe.stages[-1], sources, 0, default.config, [], default)
     return tuple(batches.fresh_clip(number, 0) for number in range(CLIPS))
 
 
@@ -110,7 +110,7 @@ def trained(recipe: Recipe, default: FusionTrack, sources: Sources, clips: tuple
     model = FusionTrack(recipe.model)
     detection = {name: tensor for name, tensor in default.state_dict().items() if branch_of(name) == "detection"}
     model.load_state_dict(model.state_dict() | detection)
-    batches = partial(StoredBatches, classes=1, model=model, stored=clips)
+    batches = partial(StoredBatches, model=model, stored=clips)
     for record in Trainer(recipe, model, sources, folder, CPU, batches=batches).run():
         typer.echo(f"{folder.name}: {record}", err=True)
     return model.eval()

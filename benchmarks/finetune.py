@@ -18,9 +18,10 @@ import typer
 from timing import FUSIONTRACK
 
 from fusiontrack_cli import Tracker
+from fusiontrack_cli.data.classes import same_class
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import GT, NAMES, LabelledSequence, open_sequence
-from fusiontrack_cli.evaluation.metrics import same_class, score
+from fusiontrack_cli.evaluation.metrics import score
 from fusiontrack_cli.media.source import open_source, pixels_of
 
 VIDEOS = {"MOT17-09": "video/val/MOT17-09", "PETS09-S2L1": "video/val/PETS09-S2L1", "cars": "video/train/MOT17-13"}

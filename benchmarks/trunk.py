@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from fusiontrack_cli.model.trunk import Trunk, load_trunk
+from fusiontrack_cli.model.trunk import Frozen, load_trunk
 from fusiontrack_cli.model.trunk.checkpoint import find_checkpoint, read_trunk
 from fusiontrack_cli.model.trunk.recalibrate import sample_crops
 
@@ -33,7 +33,7 @@ def errors(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
     return torch.tensor([[(a - b).norm() / b.norm(), F.cosine_similarity(a, b, 0)] for a, b in pairs])
 
 
-def best_milliseconds(trunk: Trunk, images: Tensor) -> float:
+def best_milliseconds(trunk: Frozen, images: Tensor) -> float:
     return 1000 * min(timeit.repeat(lambda: trunk(images)[-1].sum().item(), number=1, repeat=8))
 
 

@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fusiontrack_cli.commands import track_values as values
-from fusiontrack_cli.commands.options import PANEL, Conf, Device, Fps, MaxLost, Model, Online, Rate, SettingsFile, Size
+from fusiontrack_cli.commands.options import (
+    PANEL,
+    Classes,
+    Conf,
+    Device,
+    Fps,
+    MaxLost,
+    Model,
+    Online,
+    Rate,
+    SettingsFile,
+    Size,
+)
 
 DATA, OUTPUT = "Data", "Output"
 
@@ -44,7 +56,7 @@ def evaluate(
     detector: Annotated[
         str | None, _option(PANEL, metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.")
     ] = None,
-    classes: Annotated[list[str] | None, _option(PANEL, metavar="A,B", help="Track only these classes.")] = None,
+    classes: Classes = None,
     output: Annotated[
         Path | None,
         _option(
@@ -89,7 +101,7 @@ def evaluate(
         "Give --detections or --detector, not both.": detections and detector,
         "Given detections have no classes, so --classes can give them only one name.": detections
         and len(options.classes) > 1,
-        "--sweep takes no --detector or --classes.": sweep and (detector or classes),
+        "--sweep takes no --detector.": sweep and detector,
     }
     for message in filter(conflicts.get, conflicts):
         raise typer.BadParameter(message)

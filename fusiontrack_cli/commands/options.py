@@ -48,6 +48,16 @@ Model = Annotated[str, typer.Option("--model", metavar="NAME_OR_FILE", help="A s
 Device = Annotated[
     str | None, typer.Option("--device", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
 ]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--classes",
+        metavar="A,B|all",
+        help="What to track: any of COCO's 80 classes, such as car,bus,dog, or all.",
+        show_default="people",
+        rich_help_panel=PANEL,
+    ),
+]
 Online = Annotated[
     bool, typer.Option("--online", help="Use no later frame for any row: gaps stay unfilled.", rich_help_panel=PANEL)
 ]

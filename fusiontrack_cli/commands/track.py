@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from fusiontrack_cli.commands import track_values as values
-from fusiontrack_cli.commands.options import Conf, Device, Fps, MaxLost, Model, Online, Rate, SettingsFile, Size
+from fusiontrack_cli.commands.options import (
+    Classes,
+    Conf,
+    Device,
+    Fps,
+    MaxLost,
+    Model,
+    Online,
+    Rate,
+    SettingsFile,
+    Size,
+)
 
 INPUT, OUTPUT = "Input", "Output"
 
@@ -66,9 +77,7 @@ def track(
             metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.", rich_help_panel=INPUT
         ),
     ] = None,
-    classes: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Track only these classes.", rich_help_panel=INPUT)
-    ] = None,
+    classes: Classes = None,
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", metavar="csv,jsonl,cvat", help="Write these as well.", rich_help_panel=OUTPUT),
@@ -76,7 +85,7 @@ def track(
     no_video: Annotated[bool, typer.Option("--no-video", help="Render no video.", rich_help_panel=OUTPUT)] = False,
     show: Annotated[bool, typer.Option("--show", help="Watch in a window.", rich_help_panel=OUTPUT)] = False,
 ) -> None:
-    """Follow every person in a video, and write MOTChallenge results and a rendered video."""
+    """Follow the people, or other --classes, in a video, and write MOTChallenge results and a rendered video."""
     from fusiontrack_cli.media.window import check_display
     from fusiontrack_cli.runs import batch
     from fusiontrack_cli.runs.formats import FORMATS

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fusiontrack_cli.commands.options import Device
-from fusiontrack_cli.commands.track_values import name_or_path
+from fusiontrack_cli.commands.track_values import name_or_path, names
 
 if TYPE_CHECKING:
     from fusiontrack_cli.viz.subject import Subject
@@ -46,6 +46,10 @@ Model = Annotated[
         "--model", metavar="NAME_OR_FILE", help="Track with this model.", show_default="the run's, or default"
     ),
 ]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option("--classes", metavar="A,B|all", help="Track these classes.", show_default="the run's, or people"),
+]
 Frames = Annotated[
     str | None, typer.Option("--frames", metavar="A:B", help="Frames A to B, both included, from 1; or one frame, A.")
 ]
@@ -58,13 +62,14 @@ def maps(
     video: Video = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     device: Device = None,
     force: Force = False,
 ) -> None:
     """Where each track query looks, as a heat map for each layer. A range of frames gives a video."""
-    subject = _subject(video, output, model, frames, track, device, force)
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_maps
 
     _say(show_maps(subject))
@@ -75,6 +80,7 @@ def matrix(
     video: Video = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     layer: Annotated[int | None, typer.Option(metavar="N", help="A decoder layer.", show_default="the last")] = None,
@@ -82,7 +88,7 @@ def matrix(
     force: Force = False,
 ) -> None:
     """Which detections each track attends to. A range of frames gives a video."""
-    subject = _subject(video, output, model, frames, track, device, force)
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_matrix
 
     _say(show_matrix(subject, layer))
@@ -93,13 +99,14 @@ def fuser(
     video: Video = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     device: Device = None,
     force: Force = False,
 ) -> None:
     """The weight of each decoder layer in a track's appearance, over time."""
-    subject = _subject(video, output, model, frames, track, device, force)
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_fuser
 
     _say(show_fuser(subject))
@@ -110,13 +117,14 @@ def groups(
     video: Video = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     device: Device = None,
     force: Force = False,
 ) -> None:
     """Which of TGFormer's high, mid and low queries wins, over time. It needs --model tgformer or its like."""
-    subject = _subject(video, output, model, frames, track, device, force)
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_groups
 
     _say(show_groups(subject))
@@ -127,6 +135,7 @@ def motion(
     video: Video = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     lstm: Annotated[
@@ -139,7 +148,7 @@ def motion(
     force: Force = False,
 ) -> None:
     """Kalman and LSTM predictions against what happened."""
-    subject = _subject(video, output, model, frames, track, device, force)
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_motion
 
     _say(show_motion(subject, lstm))
@@ -156,15 +165,16 @@ def tracks(
     ] = None,
     output: Output = None,
     model: Model = None,
+    classes: Classes = None,
     frames: Frames = None,
     track: Track = None,
     device: Device = None,
     force: Force = False,
 ) -> None:
     """Results over their video, with errors if there is ground truth, and all paths on one picture."""
-    if results and model:
-        raise typer.BadParameter("Give --results or --model, not both.")
-    subject = _subject(video, output, model, frames, track, device, force)
+    if results and (model or classes):
+        raise typer.BadParameter(f"Give --results or {'--model' if model else '--classes'}, not both.")
+    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.tracks import show_tracks
 
     _say(*show_tracks(subject, results, gt))
@@ -185,6 +195,7 @@ def _subject(
     video: str | None,
     output: Path | None,
     model: str | None,
+    classes: list[str] | None,
     frames: str | None,
     track: int | None,
     device: str | None,
@@ -193,7 +204,8 @@ def _subject(
     from fusiontrack_cli.viz.subject import Request, Subject
 
     model = model and name_or_path(model, lambda path: path.is_file() and bool(path.suffix))
-    return Subject(Request(video, output, model, None if frames is None else frame_range(frames), track, device, force))
+    span = None if frames is None else frame_range(frames)
+    return Subject(Request(video, output, model, span, track, device, force, names(classes)))
 
 
 def _say(*paths: Path) -> None:

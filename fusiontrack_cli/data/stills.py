@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from fusiontrack_cli.data.classes import PERSON
 from fusiontrack_cli.data.mot import MAX_COORDINATE
 from fusiontrack_cli.data.text import open_text
-from fusiontrack_cli.data.truth import PERSON
 from fusiontrack_cli.errors import InputError
 
 Pixels = Annotated[float, msgspec.Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]

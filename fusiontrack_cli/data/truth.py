@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from fusiontrack_cli.data.classes import PERSON
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.mot import boxes_of, refuse_repeated_ids
 from fusiontrack_cli.data.table import Table, read_table
 from fusiontrack_cli.data.text import open_text
 from fusiontrack_cli.errors import InputError
 
-PERSON = "person"
 PEDESTRIAN, LAST_MOT_CLASS = 1, 13
 DISTRACTORS = (2, 7, 8, 12)  # person on a vehicle, static person, distractor, reflection
 MOT20_DISTRACTORS = (*DISTRACTORS, 6)  # and non-motorised vehicles, such as prams

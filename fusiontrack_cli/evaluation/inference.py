@@ -64,7 +64,7 @@ def _track(sequence: LabelledSequence, engine: Engine, grid: Grid | None, title:
     tracker, options = engine.tracker, engine.options
     if sequence.has_labels:  # find what would spoil the score before spending time on the video
         sequence = sequence if sequence.pixels is None else measured(sequence)
-        counterparts(sequence, tracker.class_names)
+        counterparts(sequence, tracker.classes)
     inputs = Inputs.of(sequence, options.detections == GIVEN, options.fps)
     tracker.reset()
     history: list[tuple[Tracks, ...]] = []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from trackeval.metrics import CLEAR, HOTA, Identity
 
+from fusiontrack_cli.data.classes import same_class
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import GT, LabelledSequence
 from fusiontrack_cli.errors import InputError
@@ -16,7 +17,6 @@ METRICS = {"HOTA": HOTA(), "CLEAR": CLEAR({"PRINT_CONFIG": False}), "Identity": 
 IOU_THRESHOLDS = METRICS["HOTA"].array_labels
 PERCENTAGES = ("HOTA", "DetA", "AssA", "DetRe", "DetPr", "AssRe", "AssPr", "LocA", "MOTA", "MOTP", "IDF1", "IDR", "IDP")
 COUNTS = ("MT", "PT", "ML", "IDSW", "Frag", "CLR_TP", "CLR_FN", "CLR_FP")
-PERSON_NAMES = {"person", "persons", "people", "pedestrian", "pedestrians", "human"}
 MAX_ID_PAIRS = 20_000_000  # TrackEval keeps dense tables over identities
 MAX_IDS = 15_000
 
@@ -85,15 +85,9 @@ def counterparts(sequence: LabelledSequence, class_names: Sequence[str]) -> list
     if not any(labelled_as):
         raise InputError(
             f"{sequence.folder / GT}: its classes are {', '.join(truth.class_names)}, but the tracker follows "
-            f"{', '.join(class_names)}. `fusiontrack finetune` teaches it new classes."
+            f"{', '.join(class_names)}. Name them with --classes, or teach them with `fusiontrack finetune`."
         )
     return labelled_as
-
-
-def same_class(name: str, names: Sequence[str]) -> str | None:
-    """`name` among `names` or, failing that, the one that differs only in case or is another word for a person."""
-    alike = PERSON_NAMES if name.casefold() in PERSON_NAMES else {name.casefold()}
-    return name if name in names else next((other for other in names if other.casefold() in alike), None)
 
 
 def score_pairings(pairings: dict[str, Pairing], video: str, hota_only: bool = False) -> Scores:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fusiontrack_cli.data.classes import same_class
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import LabelledSequence
 from fusiontrack_cli.evaluation.compare import Comparison
 from fusiontrack_cli.evaluation.identities import Identity, identities
-from fusiontrack_cli.evaluation.metrics import Scores, combine, pair_classes, same_class, score_pairings
+from fusiontrack_cli.evaluation.metrics import Scores, combine, pair_classes, score_pairings
 from fusiontrack_cli.evaluation.sweep import Sweep
 
 HEADLINE = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "MT", "ML", "IDSW")

@@ -41,6 +41,7 @@ class Grid:
         from fusiontrack_cli.tracking.tracker import Tracker
 
         shared: dict[str, Any] = {"max_lost": tracker.pipeline.config.max_lost}
+        shared["classes"] = None if tracker.pipeline.classes is None else tracker.classes
         trackers = [Tracker(tracker.model, tracker.device, conf=c, nms_iou=iou, **shared) for c, iou in self.points]
         copies = tee(observed, len(trackers))
         runs = (one.pipeline.run(copy, online) for one, copy in zip(trackers, copies, strict=True))

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 TINY = 1e-6
+STACKED_IOU = 0.75
+"""Boxes of two classes that overlap by more are on one object. A rider and the bicycle overlap by less."""
 
 
 def sizes(xyxy: Tensor) -> Tensor:
@@ -83,14 +85,19 @@ def warped(xyxy: Tensor, camera: Tensor) -> Tensor:
     return to_xyxy(torch.stack([a * cx - b * cy + x, b * cx + a * cy + y, zoom * width, zoom * height], -1))
 
 
+def duplicates(overlaps: Tensor, same_class: Tensor, threshold: float) -> Tensor:
+    """Which pairs of boxes are on one object, by their IoU. `threshold` is that within a class."""
+    return overlaps > torch.where(same_class, threshold, STACKED_IOU)
+
+
 def non_maximum(xyxy: Tensor, scores: Tensor, classes: Tensor, valid: Tensor, threshold: float) -> Tensor:
-    """Which boxes survive non-maximum suppression within their class, by two rounds of Cluster-NMS.
+    """Which boxes survive non-maximum suppression, by two rounds of Cluster-NMS.
 
     xyxy: (batch, n, 4); the others and the result: (batch, n)
     """
     rank = scores.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
-    beats = (pairwise_iou(xyxy, xyxy) > threshold) & (rank[:, :, None] < rank[:, None])
-    beats &= classes[:, :, None] == classes[:, None]
+    beats = duplicates(pairwise_iou(xyxy, xyxy), classes[:, :, None] == classes[:, None], threshold)
+    beats &= rank[:, :, None] < rank[:, None]
     kept = valid
     for _ in range(2):
         kept = valid & ~(beats & kept[:, :, None]).any(1)

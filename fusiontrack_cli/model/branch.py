@@ -53,12 +53,20 @@ class Branch(nn.Module):
         self.dab = config.dab
 
     def forward(
-        self, queries: Tensor, positions: Tensor | None, anchors: Tensor, features: FeaturePyramid | None
+        self,
+        queries: Tensor,
+        positions: Tensor | None,
+        anchors: Tensor,
+        features: FeaturePyramid | None,
+        attending: Tensor | bool = True,
     ) -> Tensor:
-        """queries, positions, returns: (batch, n, dim);  anchors: (batch, n, 4)"""
+        """queries, positions, returns: (batch, n, dim);  anchors: (batch, n, 4)
+
+        attending: (batch, n, 1) bool, which queries read the features
+        """
         if features is not None and positions is not None:
             seen = self.cross_attention((queries + positions)[: len(features)], anchors[: len(features)], features)
-            queries = queries + _whole_batch(seen, len(queries))
+            queries = queries + _whole_batch(seen, len(queries)) * attending
         queries = self.cross_norm(queries)
         return self.ffn_norm(queries + self.ffn(queries))
 

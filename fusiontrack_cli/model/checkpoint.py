@@ -15,7 +15,8 @@ from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS, TUNINGS
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some keys of the config, whose defaults give the model as it was."""
 HEADER = "fusiontrack"
 
 

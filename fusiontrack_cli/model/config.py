@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from fusiontrack_cli.data.classes import COCO, same_class
+
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
@@ -22,6 +24,8 @@ class TrackingConfig(Config, frozen=True):
     """How many frames a second the encoder sees while motion is predictable; None for all."""
     top_rate: Positive | None = 15.0
     """How far the rate rises when it is not; None to keep it fixed. A GPU always runs at this rate."""
+    floor: Share = 0.2
+    """IoU-aware proposals under this score are left out, so that the decoder's work follows the number of people."""
     birth: Share = 0.38
     """θ_det: a detection above it may start a tracklet."""
     debut: Share = 0.55
@@ -71,9 +75,10 @@ class PredictorConfig(Config, frozen=True):
 
 
 class ModelConfig(Config, frozen=True):
-    """The architecture. The defaults are those of the `default` preset."""
+    """The architecture. A key that a weights file lacks takes its default here."""
 
     classes: tuple[str, ...] = ("person",)
+    """Those that the heads score, and that are tracked unless others are asked for."""
     encoder: Literal["frozen", "deformable"] = "frozen"
     """A frozen COCO trunk under a neck, or the papers' ResNet-50 and deformable encoder."""
     decoder: Literal["joint", "shared"] = "joint"
@@ -111,10 +116,33 @@ class ModelConfig(Config, frozen=True):
     signature_dim: int = 64
     """The length of the vector that says how an object looks; 0 for none."""
     camera_motion: bool = True
+    coco: bool = False
+    """DETR's own decoder is a second source of proposals, and finds the COCO classes that are not among `classes`."""
+    detr_only: tuple[str, ...] = ()
+    """Those of `classes` that are left to DETR's decoder all the same."""
 
     tracking: TrackingConfig = TrackingConfig()
 
+    @property
+    def finds_coco(self) -> bool:
+        """DETR's decoder reads the frozen trunk, and its objects are scored and adopted in our way."""
+        return self.coco and self.encoder == "frozen" and self.iou_aware and not self.dab
+
+    @property
+    def known_classes(self) -> tuple[str, ...]:
+        """All that the model can find, by their numbers."""
+        return self.classes + tuple(name for name in COCO if self.finds_coco and not same_class(name, self.classes))
+
+    @property
+    def learnt_classes(self) -> tuple[str, ...]:
+        """Those that the detection branch finds."""
+        return tuple(name for name in self.classes if name not in self.detr_only)
+
     def __post_init__(self) -> None:
+        if not all(
+            self.finds_coco and name in self.classes and same_class(name, list(COCO)) for name in self.detr_only
+        ):
+            raise ValueError("`detr_only` needs `coco`, and names classes of the model that COCO has too")
         levels, multiple = (3, 2) if self.encoder == "frozen" else (4, 32)
         if self.levels != levels:
             raise ValueError(f"the {self.encoder} encoder has {levels} levels")

@@ -121,16 +121,17 @@ class JointDecoder(nn.Module):
 
         current, anchors = tracks.queries.flatten(1, 2), each_slot(tracks.anchors)
         queries, pairs, claims = [current], None, None
+        possible, learnt = tracks.may_be(objects), each_slot(tracks.learnt)[..., None]
         if self.pair_embedding is not None:
-            pairs, summary = self.pair_embedding(observation, tracks)
+            pairs, summary = self.pair_embedding(observation, tracks, possible)
             current = current + each_slot(summary)
-        possible = tracks.may_be(objects)
         hidden = ~torch.cat([objects.valid & self.config.detection_to_track, each_slot(tracks.valid)], 1)[:, None, None]
 
         predictions, affinities = [], []
         for depth, layer in enumerate(self._layers()):
             assert layer.tracking is not None
             positions = self.anchor_embedding(anchors, features, current if depth else None)
+            positions = None if positions is None else positions * learnt
             asking, keys, values = layer.self_attention.project(current, positions)
             to_objects = layer.self_attention.logits(asking, objects.keys[:, :, depth].to(asking.dtype))
             if layer.pair_bias is not None and pairs is not None:
@@ -145,11 +146,11 @@ class JointDecoder(nn.Module):
                 claims = settle(affinities[-1])
                 claimed = choose(each_slot(claims >= 0), each_slot(take(objects.xyxy, claims.clamp(min=0))), anchors)
                 current = layer.tracking(
-                    current + each_slot(self.claim(claims, objects, pairs)), positions, claimed, features
+                    current + each_slot(self.claim(claims, objects, pairs)), positions, claimed, features, learnt
                 )
                 anchors = self.claim.blend(current, anchors, claimed)
             else:
-                current = layer.tracking(current, positions, anchors, features)
+                current = layer.tracking(current, positions, anchors, features, learnt)
             prediction = layer.tracking.predict(current, anchors, observation.size)
             anchors = prediction.xyxy.detach()
             queries.append(current)

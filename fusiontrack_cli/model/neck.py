@@ -1,6 +1,8 @@
 """The trainable part of the default encoder: a small feature pyramid over the frozen trunk."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,24 @@ DEPTHS = (2, 3, 2)
 """Blocks at strides 8, 16 and 32."""
 
 
+class _Depthwise(torch.autograd.Function):
+    """A 5×5 depthwise convolution. On a CPU, PyTorch's own gradient of its weights takes half of the neck's training
+    time. That gradient is itself a depthwise convolution, of the maps with their gradient, which is fast.
+    """
+
+    @staticmethod
+    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(maps, weight)
+        return F.conv2d(maps, weight, bias, padding=2, groups=len(weight))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        maps, weight = (tensor.to(gradient.dtype) for tensor in context.saved_tensors)
+        convolve = partial(F.conv2d, padding=2, groups=len(weight))
+        each = [convolve(one[None], its[:, None]) for one, its in zip(maps, gradient, strict=True)]
+        return convolve(gradient, weight.flip(2, 3)), torch.cat(each).sum(0)[:, None], gradient.sum((0, 2, 3))
+
+
 class Block(nn.Module):
     """A ConvNeXt block on (batch, height, width, dim). It keeps no batch statistics, so any batch size trains it."""
 
@@ -21,7 +41,9 @@ class Block(nn.Module):
         self.channels = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 2 * dim), nn.GELU(), nn.Linear(2 * dim, dim))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps + self.channels(self.spatial(maps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
+        planes = maps.permute(0, 3, 1, 2)
+        mixed = _Depthwise.apply(planes, *self.spatial.parameters()) if maps.is_cpu else self.spatial(planes)
+        return maps + self.channels(mixed.permute(0, 2, 3, 1))
 
 
 class Neck(nn.Module):

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
+from fusiontrack_cli.model.coco_proposals import CocoProposals
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder import JointDecoder
 from fusiontrack_cli.model.deformable_encoder import DeformableEncoder
@@ -35,20 +37,58 @@ class FusionTrack(nn.Module):
         self.config = config
         self.encoder = FrozenEncoder(config) if config.encoder == "frozen" else DeformableEncoder(config)
         self.proposals = Proposals(config) if config.decoder == "joint" else LearnedQueries(config)
+        self.coco_proposals = CocoProposals(config) if config.finds_coco else None
         self.decoder = JointDecoder(config) if config.decoder == "joint" else SharedDecoder(config)
         self.signature = Signature(config) if config.signature_dim else None
         self.memory = FusedMemory(config) if config.group is None else GroupMemory(config, config.group)
         self.motion = KalmanFilter() if config.predictor is None else PositionPredictor(config.predictor)
 
-    def detect(self, features: FeaturePyramid, whole_body: Tensor | None = None, count: int | None = None) -> Detected:
-        """Find at most `count` objects. whole_body: (batch,) bool, which kind of box to give; None for whole bodies."""
+    def configured(self, config: ModelConfig) -> "FusionTrack":
+        """The same weights, shared, under a config that differs only in `tracking` or `detr_only`."""
+        with torch.random.fork_rng([]):
+            twin = FusionTrack(config).to(next(self.parameters()).device).train(self.training)
+        twin.load_state_dict(self.state_dict(keep_vars=True), assign=True)
+        twin.encoder = self.encoder
+        return twin
+
+    def detect(
+        self,
+        features: FeaturePyramid,
+        whole_body: Tensor | None = None,
+        count: int | None = None,
+        floor: float | None = None,
+    ) -> Detected:
+        """Find at most `count` objects of the learnt classes.
+
+        whole_body: (batch,) bool, which kind of box to give; None for whole bodies
+        floor:      in place of the settings'
+        """
+        count, floor = count or self.config.queries, self.config.tracking.floor if floor is None else floor
         if isinstance(self.proposals, LearnedQueries):
             dense, proposed = None, self.proposals(features)
         else:
             dense = self.proposals(features, whole_body)
-            proposed = self.proposals.select(features, dense, count or self.config.queries)
+            proposed = self.proposals.select(features, dense, count, floor)
+        if self.coco_proposals is not None:
+            proposed = self.coco_proposals(features, proposed, count)
         objects, layers = self.decoder.detect(features, proposed, whole_body)
         return Detected(objects, dense, layers)
+
+    def objects(self, features: FeaturePyramid, every_class: bool) -> Objects:
+        """Those of the learnt classes and, if asked for, DETR's of all the others, which enter as given detections."""
+        objects = self.detect(features).objects
+        if not every_class or self.coco_proposals is None:
+            return objects
+        unlearnt = self.coco_proposals.unlearnt(features)
+        signatures = unlearnt.scores.new_zeros(*unlearnt.scores.shape, self.config.signature_dim)
+        return objects.extended(self.decoder.adopt(unlearnt.replace(signatures=signatures)))
+
+    def has_learnt(self, classes: Tensor) -> Tensor:
+        """Whether the detection branch knows each of these classes."""
+        if self.coco_proposals is None:
+            return torch.ones_like(classes, dtype=torch.bool)
+        learnt = self.coco_proposals.learnt
+        return learnt[classes.clamp(0, len(learnt) - 1)]
 
     def describe(self, images: Tensor, size: Tensor, xyxy: Tensor, features: FeaturePyramid | None) -> Tensor:
         """The signatures (batch, n, signature_dim) of boxes (batch, n, 4) in pictures of `size` (batch, 2)."""

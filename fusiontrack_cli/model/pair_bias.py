@@ -37,9 +37,9 @@ class PairEmbedding(nn.Module):
         self.pairs = nn.Linear(pair_features.PAIR_FEATURES, 2 * PAIR_DIM)
         self.output = nn.Sequential(nn.ReLU(), nn.Linear(2 * PAIR_DIM, PAIR_DIM))
 
-    def forward(self, observation: Observation, tracks: TrackQueries) -> tuple[Pairs, Tensor]:
+    def forward(self, observation: Observation, tracks: TrackQueries, possible: Tensor) -> tuple[Pairs, Tensor]:
         """The pairs, and a summary (batch, tracks, dim) of each track's own history for its query."""
-        measured = pair_features.measure(observation, tracks)
+        measured = pair_features.measure(observation, tracks, possible)
         summary = self.tracks(measured.tracks)
         objects = take(self.objects(measured.objects), measured.neighbours)
         states = self.output(self.pairs(measured.pairs) + self.track_to_pair(summary)[:, :, None] + objects)

@@ -40,10 +40,11 @@ class Measurements:
     objects: Tensor
 
 
-def measure(observation: Observation, tracks: TrackQueries) -> Measurements:
+def measure(observation: Observation, tracks: TrackQueries, possible: Tensor) -> Measurements:
+    """possible: (batch, tracks, objects) bool, the pairs that may be one object"""
     objects, history = observation.objects, tracks.history
     references = torch.cat([tracks.anchors[:, :, None], _picked(history.xyxy), _extrapolated(history)], 2)
-    neighbours, valid = _nearest(objects, tracks)
+    neighbours, valid = _nearest(objects, tracks, possible)
     near = take(objects.xyxy, neighbours)
     similarity = history.similarity(take(objects.signatures, neighbours))
     pairs = [
@@ -74,7 +75,7 @@ def _extrapolated(history: History) -> Tensor:
     return latest + shift.repeat(1, 1, 1, 2)
 
 
-def _nearest(objects: Objects, tracks: TrackQueries) -> tuple[Tensor, Tensor]:
+def _nearest(objects: Objects, tracks: TrackQueries, possible: Tensor) -> tuple[Tensor, Tensor]:
     """Each track's likeliest objects, by distance from its anchor or its latest box, and by looks."""
     history = tracks.history
     latest = history.xyxy[:, :, 0]
@@ -82,7 +83,6 @@ def _nearest(objects: Objects, tracks: TrackQueries) -> tuple[Tensor, Tensor]:
     distance = torch.minimum(*((box[..., None] - edges).abs().sum(2) for box in (tracks.anchors, latest)))
     similarity = F.normalize(history.signatures[:, :, -1], dim=-1) @ objects.signatures.mT
     cost = torch.log(0.5 + distance / heights(latest)) - similarity - 0.5 * objects.scores[:, None]
-    possible = tracks.may_be(objects)
     neighbours = cost.masked_fill(~possible, torch.inf).topk(min(NEIGHBOURS, cost.shape[-1]), largest=False).indices
     return neighbours, possible.gather(2, neighbours)
 

@@ -23,9 +23,10 @@ _DAB_DEFORMABLE_DETR = ModelConfig(
 _PLAIN_TRACKING = TrackingConfig(size=1377, rate=None, top_rate=None, debut=0, patience=None, max_lost=1.5)
 
 PRESETS = {
-    "default": ModelConfig(),
+    "default": ModelConfig(coco=True),
     # Our scores estimate IoU, so they run lower than the paper's.
     "tgformer": ModelConfig(
+        coco=True,
         group=GroupConfig(high=0.72, mid=0.55, low=0.25, update=0.25, memory_rate=0.25, level_embedding=True),
         predictor=PredictorConfig(first_frame=2),
     ),

@@ -12,8 +12,6 @@ from fusiontrack_cli.model.layers import mlp
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import pack, take
 
-FLOOR = 0.2
-"""IoU-aware proposals under this score are left out, so that the decoder's work follows the number of people."""
 CELLS_PER_OBJECT = 6
 NMS_IOU = 0.7
 
@@ -47,11 +45,14 @@ class Proposals(nn.Module):
         xyxy = torch.cat([centres - 2 * extents * before, centres + 2 * extents * after], -1)
         return Prediction(self.classify(self.hidden(features.values)).float(), xyxy)
 
-    def select(self, features: FeaturePyramid, dense: Prediction, count: int) -> ObjectQueries:
-        """At most `count` cells: their features are the queries, and their boxes the anchors."""
+    def select(self, features: FeaturePyramid, dense: Prediction, count: int, floor: float) -> ObjectQueries:
+        """At most `count` cells: their features are the queries, and their boxes the anchors.
+
+        floor: the least score of an IoU-aware proposal
+        """
         dense = dense.map(Tensor.detach)
         scores, classes = dense.logits.sigmoid().max(-1)
-        valid = scores > (FLOOR if self.one_to_many else -1)
+        valid = scores > (floor if self.one_to_many else -1)
         cells = pack(valid, count * (CELLS_PER_OBJECT if self.one_to_many else 1), scores)
         valid = take(valid, cells)
         if self.one_to_many:

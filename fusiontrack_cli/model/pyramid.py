@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.coco import CocoObjects
+
 
 @dataclass(frozen=True)
 class FeaturePyramid:
@@ -13,17 +15,27 @@ class FeaturePyramid:
     values: (batch, cells, dim)
     shapes: each level's height and width
     size:   (batch, 2), the picture's width and height in the pixels that boxes use
+    coco:   what DETR's decoder finds in the same pictures, if the model asks it
     """
 
     values: Tensor
     shapes: tuple[tuple[int, int], ...]
     size: Tensor
+    coco: CocoObjects | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, items: slice) -> "FeaturePyramid":
-        return FeaturePyramid(self.values[items], self.shapes, self.size[items])
+        coco = self.coco and self.coco.map(lambda tensor: tensor[items])
+        return FeaturePyramid(self.values[items], self.shapes, self.size[items], coco)
+
+    @staticmethod
+    def joined(parts: list["FeaturePyramid"]) -> "FeaturePyramid":
+        """One batch out of several."""
+        values, size = torch.cat([part.values for part in parts]), torch.cat([part.size for part in parts])
+        coco = [part.coco for part in parts if part.coco]
+        return FeaturePyramid(values, parts[0].shapes, size, CocoObjects.joined(coco) if coco else None)
 
     def finest(self) -> Tensor:
         """The first level, (batch, dim, height, width)."""

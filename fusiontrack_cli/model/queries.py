@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.boxes import pairwise_iou
+from fusiontrack_cli.model.class_votes import ClassVotes
 from fusiontrack_cli.model.heads import Prediction
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import Rows
+
+RECLASSIFIED_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,20 +65,28 @@ class Observation:
 
 @dataclass(frozen=True)
 class TrackQueries(Rows):
-    """valid, classes: (batch, tracks);  queries: (batch, tracks, slots, dim);  anchors: (batch, tracks, 4)
+    """valid, learnt: (batch, tracks);  queries: (batch, tracks, slots, dim);  anchors: (batch, tracks, 4)
 
     FusionTrack has one slot for each track, and TGFormer's track query group has three.
+    learnt: the neck knows the track's class. Any other track follows detections alone, as with a given detector.
     """
 
     valid: Tensor
-    classes: Tensor
+    learnt: Tensor
+    votes: ClassVotes
     queries: Tensor
     anchors: Tensor
     history: History
 
     def may_be(self, objects: Detections) -> Tensor:
-        """(batch, tracks, objects) bool: both are there, and of one class."""
-        return self.valid[..., None] & objects.valid[:, None] & (self.classes[..., None] == objects.classes[:, None])
+        """(batch, tracks, objects) bool: both are there, and the track has been detected as the object's class before.
+
+        A new class will do where each is the other's best overlap. So a rider's track leaves the bicycle alone.
+        """
+        there = self.valid[..., None] & objects.valid[:, None]
+        overlap = pairwise_iou(self.anchors, objects.xyxy) * there
+        best = torch.maximum(overlap.amax(2, keepdim=True), overlap.amax(1, keepdim=True))
+        return there & (self.votes.include(objects.classes) | (overlap >= best.clamp(min=RECLASSIFIED_IOU)))
 
 
 @dataclass(frozen=True)

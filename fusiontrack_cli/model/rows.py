@@ -63,11 +63,15 @@ class Rows:
         return self.map(lambda t: torch.cat([t, t.new_zeros(len(t), rows - t.shape[1], *t.shape[2:])], 1))
 
     @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One batch out of several that have the same number of rows."""
+        return parts[0].map(lambda *tensors: torch.cat(tensors), *parts[1:])
+
+    @classmethod
     def batched(cls, parts: Sequence[Self]) -> Self:
         """One batch out of several, padded to the longest."""
         rows = max(next(iter(part.tensors().values())).shape[1] for part in parts)
-        first, *rest = (part.padded(rows) for part in parts)
-        return first.map(lambda *tensors: torch.cat(tensors), *rest)
+        return cls.joined([part.padded(rows) for part in parts])
 
     def tensors(self, prefix: str = "") -> dict[str, Tensor]:
         """Every tensor, under its dotted name."""

@@ -147,7 +147,7 @@ class Batch:
                     console.print(f"Warning: {warning}")
         written = ", ".join(str(path) for path in result_paths(job, files)[:-1])
         speed = f"{outcome.frames:,} frames at {outcome.frames / outcome.seconds:.1f} fps"
-        print(f"{job.name}: {outcome.tracks:,} tracks; {speed}. Wrote {written}", flush=True)
+        print(f"{job.name}: {outcome.totals}; {speed}. Wrote {written}", flush=True)
         if outcome.stopped and is_resumable(job):
             console.print(f"Stopped after frame {outcome.last_frame}. To go on: {self._resume_command}")
             return INTERRUPTED

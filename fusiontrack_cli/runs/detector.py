@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fusiontrack_cli.data.classes import choose_classes
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.frame import Frame
 from fusiontrack_cli.model.hub import disable_telemetry
@@ -12,18 +13,6 @@ from fusiontrack_cli.model.hub import disable_telemetry
 LEAST_SCORE = 0.1  # weak boxes may continue a track; the tracker decides which may start one
 LONGEST_SIDE = 1333  # detectors scale a picture to no more than this
 NO_CLASS = "N/A"  # COCO's unused numbers
-
-
-def choose_classes(wanted: Sequence[str], known: dict[int, str], owner: str, advice: str) -> list[int]:
-    """The numbers of the wanted classes, whatever their case, and with `_` for a space."""
-    numbers = {_key(name): number for number, name in known.items()}
-    if unknown := [name for name in wanted if _key(name) not in numbers]:
-        raise InputError(f"{owner} has no class {', '.join(unknown)}. It knows: {', '.join(known.values())}. {advice}")
-    return list(dict.fromkeys(numbers[_key(name)] for name in wanted))
-
-
-def _key(name: str) -> str:
-    return name.casefold().replace("_", " ")
 
 
 class HubDetector:
@@ -48,9 +37,9 @@ class HubDetector:
             raise InputError(f"--detector {name}: it can't be loaded as an object detector. {cause}") from None
         self._model = model.to(choose_device(device)).eval()
         known = {int(number): label for number, label in model.config.id2label.items() if label != NO_CLASS}
-        advice = "Name another --detector, or label some video and run `fusiontrack finetune`."
-        self._numbers = choose_classes(classes, known, f"The detector {name}", advice) if classes else list(known)
-        self.class_names = [known[number] for number in self._numbers]
+        numbers = {label: number for number, label in known.items()}
+        self.class_names = choose_classes(classes or list(numbers), list(numbers), f"The detector {name}")
+        self._numbers = [numbers[label] for label in self.class_names]
 
     def __call__(self, frame: Frame) -> np.ndarray:
         """(objects, 6): xyxy in the frame's pixels, score, and index into `class_names`."""

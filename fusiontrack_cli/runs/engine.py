@@ -9,7 +9,7 @@ import numpy as np
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import is_address
-from fusiontrack_cli.runs.detector import HubDetector, choose_classes
+from fusiontrack_cli.runs.detector import HubDetector
 from fusiontrack_cli.runs.job import Job, Options
 from fusiontrack_cli.runs.region import stands_in
 from fusiontrack_cli.runs.run import Inputs
@@ -18,43 +18,33 @@ from fusiontrack_cli.startup import import_torch
 if TYPE_CHECKING:
     from fusiontrack_cli.tracking.tracker import Tracker
 
-OTHER_CLASSES = (
-    "For COCO's classes, add --detector facebook/detr-resnet-50. "
-    "For your own, label some video and run `fusiontrack finetune`."
-)
-
 
 class Engine:
-    """A tracker, the detector in front of it if there is one, and the filters behind it."""
+    """A tracker, the detector in front of it if there is one, and the region behind it."""
 
     def __init__(self, options: Options, device: str | None = None) -> None:
         self.options = options
         self._detector: Callable[[Any], np.ndarray] | None = None
-        self._classes: list[int] = []
         names = list(options.classes) if options.detections else []
         if options.detector:
             self._detector = detector = HubDetector(options.detector, options.classes, device)
             names = detector.class_names
         self.tracker = load_tracker(options, device, names)
-        if options.classes and not names:
-            known = dict(enumerate(self.tracker.class_names))
-            self._classes = choose_classes(options.classes, known, f"The model {options.model}", OTHER_CLASSES)
 
     def track(self, inputs: Inputs, frames: Iterable[Any]) -> Iterator[Tracks]:
         """The tracks that are written, from wherever the tracker stands."""
         options, size = self.options, inputs.source.size if inputs.source else None
         detector, online = inputs.detector or self._detector, options.online or inputs.live
         for tracks in self.tracker.follow(frames, detector, online, read_ahead=not inputs.live):
-            if options.region:
-                tracks = tracks.only(stands_in(options.region, tracks.xyxy, size))
-            yield tracks.only(np.isin(tracks.classes, self._classes)) if self._classes else tracks
+            yield tracks.only(stands_in(options.region, tracks.xyxy, size)) if options.region else tracks
 
 
 def load_tracker(options: Options, device: str | None, class_names: list[str]) -> "Tracker":
     import_torch()
     from fusiontrack_cli.tracking.tracker import Tracker
 
-    return Tracker(options.model, device, class_names=class_names, **options.settings.chosen())
+    classes = None if class_names else options.classes or None
+    return Tracker(options.model, device, classes=classes, class_names=class_names, **options.settings.chosen())
 
 
 def open_inputs(job: Job) -> Inputs:

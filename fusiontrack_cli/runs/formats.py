@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -73,7 +74,7 @@ FORMATS = {
 
 
 class TrackSummary(msgspec.Struct):
-    """kind: the index of its class;  frames: in how many it was reported"""
+    """kind: the index of its commonest class;  frames: in how many it was reported"""
 
     kind: int
     first_frame: int
@@ -92,7 +93,13 @@ class Summary(msgspec.Struct):
         frame, time = tracks.frame, tracks.time
         for id_, kind in zip(tracks.ids.tolist(), tracks.classes.tolist(), strict=True):
             track = self.tracks.setdefault(id_, TrackSummary(kind, frame, frame, time, time, 0))
-            track.last_frame, track.last_time, track.frames = frame, time, track.frames + 1
+            track.kind, track.last_frame, track.last_time, track.frames = kind, frame, time, track.frames + 1
+
+    def totals(self, class_names: Sequence[str]) -> str:
+        """As in `5 tracks (car 4, bus 1)`. With one class there is nothing to tell apart."""
+        counts = Counter(class_names[track.kind] for track in self.tracks.values()).most_common()
+        each = ", ".join(f"{name} {count:,}" for name, count in counts if len(class_names) > 1)
+        return f"{len(self.tracks):,} tracks" + (f" ({each})" if each else "")
 
     def to_csv(self, class_names: Sequence[str]) -> str:
         names = _as_text(class_names)

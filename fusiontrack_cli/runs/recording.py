@@ -45,7 +45,7 @@ class Outcome:
 
     frames: int
     seconds: float
-    tracks: int
+    totals: str
     last_frame: int
     stopped: bool
 
@@ -95,7 +95,8 @@ class Recording:
             results.finish()
             if renderer is not None:
                 renderer.finish(self._time)
-        return Outcome(count, monotonic() - began, len(results.summary.tracks), self._frame, self._stopped)
+        totals = results.summary.totals(self._engine.tracker.class_names)
+        return Outcome(count, monotonic() - began, totals, self._frame, self._stopped)
 
     def _stop(self) -> None:
         self._stopped = True

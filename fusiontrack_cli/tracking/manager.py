@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.assignment import assign, taken
-from fusiontrack_cli.model.boxes import non_maximum, pairwise_iou
+from fusiontrack_cli.model.boxes import duplicates, non_maximum, pairwise_iou
 from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.model.queries import Affinity, Followed, Objects
 from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
@@ -72,12 +72,8 @@ class Manager:
         count = objects.valid.shape[1]
         confident = objects.valid & (objects.scores >= self.config.birth)
         distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, self.config.duplicate_iou)
-        overlaps = pairwise_iou(verdict.xyxy, objects.xyxy) > self.config.nms_iou
-        covered = (
-            overlaps
-            & (verdict.seen | verdict.shown)[..., None]
-            & (tracklets.classes[..., None] == objects.classes[:, None])
-        )
+        overlaps = pairwise_iou(verdict.xyxy, objects.xyxy) * (verdict.seen | verdict.shown)[..., None]
+        covered = duplicates(overlaps, tracklets.votes.include(objects.classes), self.config.nms_iou)
         born = distinct & ~covered.any(1) & ~taken(verdict.claims, count)
         keys = self.frame[:, None] * MAX_OBJECTS + torch.arange(count, device=born.device)
         return Births(born, keys, objects.scores >= max(self.config.debut, self.config.conf))

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.class_votes import ClassVotes
 from fusiontrack_cli.model.config import ModelConfig
 
 State = dict[str, np.ndarray]
@@ -36,11 +38,15 @@ def _from_format_1(old: State, _: ModelConfig) -> State:
 
     number, time, keyframe_time, interval = old["clock"][:, None]
     frames = old["hindsight.frames"]  # five complex numbers to a row
+    tracklets = under("tracklets.", old)
+    votes = ClassVotes.begun(torch.tensor(tracklets.pop("classes")))
+    votes = votes.replace(counts=votes.counts * torch.tensor(tracklets["history.count"]).long()[..., None])
     return {
         "last.number": number.astype(np.int64),
         "last.time": time,
         "scheduler.interval": interval,
-        **prefixed("tracklets.", under("tracklets.", old)),
+        **prefixed("tracklets.", tracklets),
+        **{name: tensor.numpy() for name, tensor in votes.tensors("tracklets.votes.").items()},
         **prefixed("reference.", under("glance.", old)),
         "report.time": keyframe_time,
         **prefixed("report.rows.", rows(old["report"], number.repeat(len(old["report"])))),

@@ -47,6 +47,8 @@ def observe(
     given: Detections | None,
     elapsed: Tensor,
     before: ReferenceFrame | None,
+    *,
+    every_class: bool = False,
 ) -> tuple[Observation, ReferenceFrame | None]:
     """Observe consecutive frames of one video as a batch.
 
@@ -54,6 +56,7 @@ def observe(
     size:   (frames, 2), the source's width and height
     given:  another detector's boxes, in place of ours
     before: the keyframe before the first, or None to leave the camera's motion out
+    every_class: find those too that the model knows through DETR alone
     returns: the observation, and each frame as a reference
     """
     features = now = None
@@ -61,7 +64,7 @@ def observe(
         objects = model.decoder.adopt(given)
     else:
         features = model.encoder(images, size)
-        objects = model.detect(features).objects
+        objects = model.objects(features, every_class)
 
     camera, cut = at_rest(len(size), size.device), torch.zeros_like(elapsed, dtype=torch.bool)
     if images is not None:
@@ -74,8 +77,10 @@ def observe(
 class Observer:
     """Observes keyframes. `previous`, in its methods, is the keyframe before them."""
 
-    def __init__(self, model: FusionTrack, config: TrackingConfig, device: torch.device) -> None:
-        self._model, self._config, self._device = model, config, device
+    def __init__(
+        self, model: FusionTrack, config: TrackingConfig, device: torch.device, every_class: bool = False
+    ) -> None:
+        self._model, self._config, self._device, self._every_class = model, config, device, every_class
         self._observe = Graphed(self._in_half_precision, device)
         self._longest_gap = min(2 * max(config.max_lost, LONGEST_BLINK), 1e4)
 
@@ -121,4 +126,4 @@ class Observer:
 
     def _in_half_precision(self, *inputs: Any) -> tuple[Observation, ReferenceFrame | None]:
         with half_precision(self._device):
-            return observe(self._model, *inputs)
+            return observe(self._model, *inputs, every_class=self._every_class)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,14 +29,21 @@ from fusiontrack_cli.tracking.tracklets import Tracklets
 class Pipeline:
     """The parts behind a `Tracker`, for those that need more of them than a user does.
 
+    classes:           the numbers of those to report, or None for whatever is detected or given. The others are
+                       tracked too, so that a car keeps its ID through the frames in which it is taken for a truck
     last:              the last frame that was taken in
     report, reference: of the last keyframe
     on_keyframe:       if set, it is shown each keyframe and the tracklets before its step
     """
 
-    def __init__(self, model: FusionTrack, settings: TrackerSettings, device: torch.device) -> None:
+    def __init__(
+        self, model: FusionTrack, settings: TrackerSettings, device: torch.device, classes: list[int] | None = None
+    ) -> None:
         self.model, self.device, self.config = model, device, settings.applied_to(model.config.tracking)
-        self.observer, self.stepper = Observer(model, self.config, device), Stepper(model, self.config, device)
+        self.classes = classes
+        every_class = not model.has_learnt(torch.tensor(classes or [], dtype=torch.long, device=device)).all()
+        self.observer = Observer(model, self.config, device, every_class)
+        self.stepper = Stepper(model, self.config, device)
         self.on_keyframe: Callable[[Observed, Tracklets], None] | None = None
         self._schedules_given = settings.rate is not None  # otherwise every frame with given boxes is a keyframe
         self.reset()
@@ -82,7 +90,7 @@ class Pipeline:
     def track(self, frame: Observed) -> Tracks:
         """The frame's tracks, online."""
         rows = self._advance(frame).rows
-        return self.numbering.tracks(Tick(frame.number, frame.time), rows[rows.reported], rows.uids)
+        return self.numbering.tracks(Tick(frame.number, frame.time), self._wanted(rows[rows.reported]), rows.uids)
 
     def run(self, frames: Iterable[Observed], online: bool = True) -> Iterator[Tracks]:
         """Each frame's tracks, at once or through the smoother."""
@@ -108,9 +116,12 @@ class Pipeline:
             rows, camera = self.stepper(frame.observation, frame.number)
         report = Report(frame.number, frame.time, rows, camera)
         if frame.observation.features is not None:  # given boxes say nothing of how often the encoder should run
-            self.scheduler.learn(self.report, report)
+            self.scheduler.learn(self.report, replace(report, rows=self._wanted(rows)))
         self.report, self.reference = report, frame.reference
         return report
+
+    def _wanted(self, rows: TrackRows) -> TrackRows:
+        return rows if self.classes is None else rows[np.isin(rows.classes, self.classes)]
 
     def _last_keyframe(self) -> Observed:
         return Observed(self.report.number, self.report.time, reference=self.reference)
@@ -118,4 +129,5 @@ class Pipeline:
     def _smoothed(self, ended: bool) -> Iterator[Tracks]:
         while self.smoother.ready(ended):
             frame, rows = self.smoother.pop()
-            yield self.numbering.tracks(frame, rows, np.union1d(self.smoother.rows.uids, self.report.rows.uids))
+            living = np.union1d(self.smoother.rows.uids, self.report.rows.uids)
+            yield self.numbering.tracks(frame, self._wanted(rows), living)

@@ -119,9 +119,12 @@ class FixedLagSmoother:
         deviations = (SMOOTHING * (4 * (1 - typical)) ** 2.5).clip(0.005, 2 * SMOOTHING)
         first, last = (_smoothed(boxes, times, track, times[ends], deviations) for ends in (previous, following))
         share = ((frame.time - times[previous]) / (times[following] - times[previous]).clip(1e-9))[:, None]
+        latest = np.zeros(len(uids), np.int64)
+        np.maximum.at(latest, track, index)
         interpolated = replace(
             matches[previous],
             frames=np.full(len(uids), frame.number),
+            classes=matches.classes[latest],  # by then the most detections have voted
             xyxy=first + share * (last - first),
             scores=np.minimum(scores[previous], scores[following]),
         )
@@ -129,6 +132,7 @@ class FixedLagSmoother:
         own = self.rows[self.rows.frames == frame.number]
         own = own[np.isin(own.uids, uids)]
         index = np.searchsorted(uids, own.uids)
+        own = replace(own, classes=interpolated.classes[index])
         line = interpolated.xyxy[index]
         agrees = np.abs(own.xyxy - line).max(1) < AGREEMENT * (line[:, 3] - line[:, 1])
         trusted = filled[index] & (agrees | (own.scores >= EVIDENCE * self._conf))

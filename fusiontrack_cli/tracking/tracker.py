@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from fusiontrack_cli.data.classes import choose_classes
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.checkpoint import load_model
@@ -26,6 +27,7 @@ class Tracker:
     model:       a shipped model's name, or a weights file
     device:      "cpu", "cuda", …; by default a CUDA GPU if there is one
     fps:         the frame rate that is assumed for frames without a time
+    classes:     the names of those to report, or "all"; by default the model's own, which is people
     class_names: those of the given detections' classes
 
     A setting that is left out, or None, is the model's own:
@@ -43,6 +45,7 @@ class Tracker:
         device: str | torch.device | None = None,
         *,
         fps: float = 30.0,
+        classes: str | Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
         **settings: float | None,
     ) -> None:
@@ -52,8 +55,17 @@ class Tracker:
         self.device = choose_device(device)
         self.model = (model if isinstance(model, FusionTrack) else load_model(model)).to(self.device)
         self.fps = fps
-        self.class_names = list(class_names or self.model.config.classes)
-        self.pipeline = Pipeline(self.model, chosen, self.device)
+        config = self.model.config
+        self.class_names = self.classes = list(class_names or config.classes)
+        if classes is not None:
+            self.class_names = list(class_names or config.known_classes)
+            names = classes.split(",") if isinstance(classes, str) else classes
+            self.classes = choose_classes(names, self.class_names, "`class_names`" if class_names else "The model")
+            if not self.classes:
+                raise InputError("`classes` is empty, so nothing would be tracked. Name some, or leave it out.")
+        is_choice = classes is not None or (config.detr_only and not class_names)
+        numbers = [self.class_names.index(name) for name in self.classes] if is_choice else None
+        self.pipeline = Pipeline(self.model, chosen, self.device, numbers)
 
     @property
     def last_frame(self) -> int:

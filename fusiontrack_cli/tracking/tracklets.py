@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.class_votes import ClassVotes
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Objects, Observation, TrackQueries
@@ -46,7 +47,7 @@ class Tracklets(Rows):
 
     alive: Tensor
     keys: Tensor
-    classes: Tensor
+    votes: ClassVotes
     xyxy: Tensor
     confidence: Tensor
     shown: Tensor
@@ -56,13 +57,18 @@ class Tracklets(Rows):
     motion: Tensor
     history: History
 
+    @property
+    def classes(self) -> Tensor:
+        """Each one's commonest class so far."""
+        return self.votes.classes[..., 0]
+
     @staticmethod
     def born(model: FusionTrack, objects: Objects, keys: Tensor, shown: Tensor) -> "Tracklets":
         """A tracklet for each valid object."""
         return Tracklets(
             alive=objects.valid,
             keys=keys,
-            classes=objects.classes,
+            votes=ClassVotes.begun(objects.classes),
             xyxy=objects.xyxy,
             confidence=objects.scores,
             shown=shown & objects.valid,
@@ -99,7 +105,8 @@ class Tracklets(Rows):
 
     def queries(self, model: FusionTrack) -> TrackQueries:
         queries = model.memory.recall(self.memory, self.scores, self.lost)
-        return TrackQueries(self.alive, self.classes, queries, model.motion.anchors(self.motion), self.history)
+        anchors = model.motion.anchors(self.motion)
+        return TrackQueries(self.alive, model.has_learnt(self.classes), self.votes, queries, anchors, self.history)
 
     def updated(self, model: FusionTrack, verdict: Verdict, objects: Objects) -> "Tracklets":
         """The tracks that were seen take on their predictions; the others stay as they were last seen."""
@@ -112,6 +119,7 @@ class Tracklets(Rows):
         )
         return self.replace(
             alive=verdict.kept,
+            votes=self.votes.added(claimed, take(objects.classes, index)),
             xyxy=verdict.xyxy,
             confidence=verdict.scores,
             shown=verdict.shown & verdict.kept,

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Detections
@@ -114,7 +115,7 @@ class Batches(Dataset[list[Batch]]):
     stage: Stage
     sources: Sources
     seed: int
-    signature_dim: int
+    config: ModelConfig
     parts: Sequence[range]
 
     def __getitem__(self, number: int) -> list[Batch]:
@@ -137,16 +138,27 @@ class Batches(Dataset[list[Batch]]):
         return self.sources.pixels[_draw(rng, clips)].clip(rng, self._shape(clips, number))
 
     def box_clip(self, rng: np.random.Generator, number: int) -> BoxClip:
+        """The imitated detector knows no classes, so each box clip stands for one of the model's."""
         clips = self.stage.boxes
         paths = self.sources.boxes[_draw(rng, clips)].paths(rng, self._shape(clips, number))
-        return imitate(rng, paths, self.signature_dim)
+        clip, kind = imitate(rng, paths, self.config.signature_dim), int(rng.integers(len(self.config.classes)))
+        truth, detections = clip.truth, clip.detections
+        return replace(
+            clip,
+            truth=truth.replace(classes=truth.classes + kind),
+            detections=detections.replace(classes=detections.classes + kind),
+        )
+
+    def size_of(self, number: int) -> tuple[int, int]:
+        return self.stage.sizes[self.rng(number).integers(len(self.stage.sizes))]
 
     def rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(self.stage.name.encode()), *key])
 
     def _shape(self, clips: Clips, number: int) -> ClipShape:
-        size = self.stage.sizes[self.rng(number).integers(len(self.stage.sizes))]
-        return ClipShape(self.stage.frames, clips.interval, size, coherent=self.stage.trains != "detection")
+        return ClipShape(
+            self.stage.frames, clips.interval, self.size_of(number), coherent=self.stage.trains != "detection"
+        )
 
 
 def _draw(rng: np.random.Generator, clips: Clips) -> str:

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from fusiontrack_cli.model.layers import MASKED
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.camera import ReferenceFrame
 from fusiontrack_cli.tracking.step import Step, step
@@ -68,12 +69,11 @@ class Criterion(nn.Module):
         frames, clips = len(window), len(window.whole_body)
         if self.scale.checkpointing and torch.is_grad_enabled():
             singles = (window.window(slice(frame, frame + 1), window.size.device) for frame in range(frames))
-            each = [self._run(single.encoded, self.model) for single in singles]
-            values, size = torch.cat([one.values for one in each]), torch.cat([one.size for one in each])
-            features = replace(each[0], values=values, size=size)
+            features = FeaturePyramid.joined([self._run(single.encoded, self.model) for single in singles])
         else:
             features = window.encoded(self.model)
-        detected = self._run(self.model.detect, features, window.whole_body.repeat(frames), self.stage.queries)
+        whole_body = window.whole_body.repeat(frames)
+        detected = self._run(self.model.detect, features, whole_body, self.stage.queries, self.stage.floor)
         return Seen(features, detected, window.truth.map(lambda tensor: tensor[:, :clips].flatten(0, 1)))
 
     def _follow(self, window: Batch, seen: Seen | None, carried: Carried) -> tuple[dict[str, Tensor], Carried]:
@@ -107,7 +107,7 @@ def _lesson(window: Batch, frame: int, observation: Observation) -> tuple[Observ
 
 
 def _own_class_only(stepped: Step) -> Step:
-    """A track keeps the class that it was born with, so only its score for that class is read, and taught."""
+    """A track's class is that of its detections, so only its score for that class is read, and taught."""
     predictions = stepped.followed.predictions
     classes = torch.arange(predictions[0].logits.shape[-1], device=stepped.before.classes.device)
     others = stepped.before.classes[:, :, None, None] != classes

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.class_votes import ClassVotes
 from fusiontrack_cli.model.history import History
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.rows import choose, pack, take
@@ -61,7 +62,7 @@ def _random_fakes(model: FusionTrack, like: Tracklets, lesson: Lesson) -> Trackl
     return Tracklets(
         alive=~nothing,
         keys=torch.full_like(like.keys, RANDOM),
-        classes=picked.classes,
+        votes=ClassVotes.begun(picked.classes),
         xyxy=xyxy,
         confidence=scores,
         shown=nothing,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.boxes import refined
+from fusiontrack_cli.model.boxes import areas, intersection, iou, refined
 from fusiontrack_cli.model.heads import Prediction
 from fusiontrack_cli.model.network import Detected, FusionTrack
 from fusiontrack_cli.model.pyramid import FeaturePyramid
-from fusiontrack_cli.model.rows import pack
+from fusiontrack_cli.model.rows import pack, take
 from fusiontrack_cli.training import losses, matching
 from fusiontrack_cli.training.batches import Batch, roll
 from fusiontrack_cli.training.clips.clip import Truth
@@ -17,6 +17,8 @@ from fusiontrack_cli.training.recipe import LossWeights
 
 DENSE_WEIGHT = 0.25
 """The first stage has several matched cells for each object."""
+CROWD = 16
+"""An object in a picture of so many weighs 1, and one that is alone 3. Otherwise crowds drown out close-ups."""
 SIGNATURE_PEOPLE = 32
 
 
@@ -42,13 +44,26 @@ def detection_losses(model: FusionTrack, seen: Seen, weights: LossWeights) -> di
         return terms
 
     matches, quality = matching.task_aligned(dense, seen.features.cells()[0], truth)
-    first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality)
+    first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality, quality)
     first = first * losses.judged(dense.xyxy, matches, truth)
 
     matches = matching.hungarian(layers[-1], valid, truth, nearby_only=True)
-    refinement = sum(losses.prediction_losses(layer, matches, truth, weights, None) for layer in layers)
+    true = take(truth.xyxy, matches.clamp(min=0))
+    refinement = sum(
+        losses.prediction_losses(layer, matches, truth, weights, None, presence(layer.xyxy.detach(), true))
+        for layer in layers
+    )
     refinement = refinement * (valid & losses.judged(layers[-1].xyxy, matches, truth))
-    return {"proposals": weights.detection * first.sum(1), "detection": weights.detection * refinement.sum(1)}
+    weight = weights.detection * ((CROWD + 2) / (truth.present.sum(1).clamp(min=1) + 1)).sqrt()
+    return {"proposals": weight * first.sum(1), "detection": weight * refinement.sum(1)}
+
+
+def presence(xyxy: Tensor, true: Tensor) -> Tensor:
+    """The score that a detection should have: its IoU, lifted where one box merely goes further than the other.
+
+    How far a hidden body goes is a guess. That must not make the part in plain view look doubtful.
+    """
+    return (iou(xyxy, true) + intersection(xyxy, true) / torch.minimum(areas(xyxy), areas(true)).clamp(min=1e-6)) / 2
 
 
 def set_losses(layers: list[Prediction], valid: Tensor, truth: Truth, weights: LossWeights, picture: Tensor) -> Tensor:

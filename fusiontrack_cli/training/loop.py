@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.runtime.threads import usable_cores
 from fusiontrack_cli.training.batches import Batches
+from fusiontrack_cli.training.pool import PooledBatches
 from fusiontrack_cli.training.recipe import Recipe, Stage
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.sources import Sources
@@ -39,7 +41,7 @@ class Trainer:
     workers:  processes that prepare clips; by default none on a CPU, where the model needs every core
     progress: is told after each batch what share of its stage is done
     origin:   the weights that `model` was initialised from, to be noted in the state
-    batches:  makes a stage's batches
+    batches:  makes a stage's batches, in place of `Batches` or `PooledBatches`
     """
 
     recipe: Recipe
@@ -52,7 +54,7 @@ class Trainer:
     scale: Scale = field(default_factory=Scale)
     progress: Callable[[Stage, float], None] | None = None
     origin: str = ""
-    batches: Callable[..., Batches] = Batches
+    batches: Callable[..., Batches] | None = None
 
     def run(self) -> Iterator[Record]:
         """Train to the end, and yield what is logged."""
@@ -126,12 +128,13 @@ class Trainer:
         self._save(Position(position.stage + 1), {})
 
     def _loader(self, stage: Stage, first: int, scale: Scale) -> DataLoader[Any]:
-        workers = self.workers
+        workers, make = self.workers, self.batches or Batches
+        if stage.reuse > 1 and self.device.type == "cpu" and self.model.config.encoder == "frozen":
+            workers, make = 0, self.batches or partial(PooledBatches, model=self.model)
         if workers is None:
             cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = 0 if self.device.type == "cpu" else max(0, min(MOST_WORKERS, cores - 1))
-        signature_dim = self.model.config.signature_dim
-        batches = self.batches(stage, self.sources, self.recipe.seed, signature_dim, scale.slots(stage))
+        batches = make(stage, self.sources, self.recipe.seed, self.model.config, scale.slots(stage))
         numbers = range(first, stage.batches)
         return DataLoader(batches, None, sampler=numbers, num_workers=workers, prefetch_factor=1 if workers else None)
 

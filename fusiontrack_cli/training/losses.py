@@ -24,13 +24,15 @@ def prediction_losses(
     weights: LossWeights,
     picture: Tensor | None,
     quality: Tensor | None = None,
+    box_weights: Tensor | None = None,
 ) -> Tensor:
     """Focal + L1 + GIoU for each prediction, (batch, n).
 
     matches: (batch, n), a row of the truth, or -1 for background
     picture: (batch, 2) for the paper's form: scores of 0 or 1, and L1 as a share of this size.
              None for the IoU-aware form, whose L1 is relative to the true box.
-    quality: (batch, n), the score to aim for, which then also weighs the box; by default the IoU
+    quality: (batch, n), the score to aim for; by default the IoU
+    box_weights: (batch, n), how much each box counts; by default 1 if it is matched
     """
     matched, rows = matches >= 0, matches.clamp(min=0)
     true = take(truth.xyxy, rows)
@@ -47,7 +49,7 @@ def prediction_losses(
     entropy = F.binary_cross_entropy_with_logits(prediction.logits, wanted, reduction="none")
     focal = (balance * entropy * (prediction.logits.sigmoid() - wanted) ** 2).sum(-1)
     box = weights.regression * l1 + weights.iou * (1 - giou(prediction.xyxy, true))
-    return weights.classification * focal + box * (matched if quality is None else quality)
+    return weights.classification * focal + box * (matched if box_weights is None else box_weights)
 
 
 @torch.no_grad()

@@ -29,7 +29,11 @@ class Dataset(Config, frozen=True):
     sampling: Sampling = "balanced"
     """How often each picture of a video or of stills is drawn."""
     plain: bool = False
-    """Only the papers' augmentation: no mosaics, and nothing pasted in front of people."""
+    """Only the papers' augmentation: no mosaics, close-ups or poor cameras, and nothing pasted in front of people."""
+    turned: Share = 0.0
+    """The share of pictures that are rotated by any angle, as a camera on a ceiling sees people."""
+    whole_body: bool = False
+    """Stills label what is visible. With this, their boxes also teach the whole-body boxes that the tracker gives."""
 
 
 class Clips(Config, frozen=True):
@@ -97,10 +101,18 @@ class Stage(Config, frozen=True):
     sizes: Annotated[tuple[tuple[Side, Side], ...], msgspec.Meta(min_length=1)] = ((672, 384),)
     """Each batch draws one width and height."""
     queries: Count = 128
+    floor: Share | None = None
+    """In place of the model's `tracking.floor`. A low one teaches the decoder to mend doubtful proposals."""
+    reuse: Count = 1
+    """On a CPU, a pixel clip goes through the frozen trunk once and is trained on about so many times..."""
+    pool_gigabytes: Positive = 1.0
+    """...from a pool of this size. A GPU takes new clips every time."""
     given: Share = 0.0
     """The share of pixel clips whose detections are handed over as if they were another detector's."""
     freeze_encoder: bool = False
     """The encoder, with its neck, does not learn."""
+    freeze_attention: bool = False
+    """The self-attention, which both branches share, does not learn. A trained track branch then stays as good."""
     copy_detection: bool = False
     """Start the track branch as a copy of the detection branch."""
     weight_decay: float = 0.01

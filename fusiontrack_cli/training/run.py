@@ -15,7 +15,7 @@ from fusiontrack_cli.training.monitor import monitored
 from fusiontrack_cli.training.recipe import Recipe
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.sources import open_sources
-from fusiontrack_cli.training.state import load_state
+from fusiontrack_cli.training.state import load_state, recipe_to_resume
 from fusiontrack_cli.training.validation import online_hota, validation_videos
 
 FRAMES, EVENTS = "unpacked-frames", "tensorboard"
@@ -26,6 +26,9 @@ def run_recipe(
 ) -> None:
     """init: weights for a new run to start from. Its optimiser and schedule start afresh."""
     processes = scale.processes
+    if (stored := recipe_to_resume(folder / STATE, recipe)) != recipe and processes.is_first:
+        print(f"{folder} was begun by an earlier form of this recipe, and goes on by that.")
+    recipe = stored
     torch.manual_seed(recipe.seed)
     torch.backends.cuda.matmul.allow_tf32 = True
     model = FusionTrack(recipe.model)

@@ -43,7 +43,8 @@ def open_sources(recipe: Recipe, data: Path, unpacked: Path) -> Sources:
             )
         elif dataset.kind == "stills":
             stills = [still for path in paths for still in read_stills(path, classes)]
-            sources.pixels[name] = StillClips(stills, dataset.sampling, dataset.plain)
+            stills = [replace(still, whole_body=still.whole_body or dataset.whole_body) for still in stills]
+            sources.pixels[name] = StillClips(stills, dataset.sampling, dataset.plain, dataset.turned)
         elif dataset.kind == "video":
             footage = [
                 replace(part, span=span)
@@ -52,7 +53,7 @@ def open_sources(recipe: Recipe, data: Path, unpacked: Path) -> Sources:
                 if (span := _common(part.span, half_of(sequence, dataset.half)))
             ]
             _some(footage, paths, f"labelled frames of {', '.join(classes)}")
-            sources.pixels[name] = VideoClips(footage, dataset.sampling, dataset.plain)
+            sources.pixels[name] = VideoClips(footage, dataset.sampling, dataset.plain, dataset.turned)
         elif dataset.kind == "box-tracks":
             videos = _box_videos(dataset, paths, lambda sequence: sequence.targets)
             sources.boxes[name] = LabelledPaths(_some(videos, paths, "labelled tracks"))

@@ -34,7 +34,8 @@ def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
     for name, parameter in model.named_parameters():
         branch = branch_of(name)
         learns = stage.trains == branch or (stage.trains == "all" and branch != "motion")
-        parameter.requires_grad_(learns and not name.startswith(frozen))
+        shared = stage.freeze_attention and ".self_attention." in name
+        parameter.requires_grad_(learns and not shared and not name.startswith(frozen))
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 

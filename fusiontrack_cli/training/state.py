@@ -6,14 +6,14 @@ from pathlib import Path
 import msgspec
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.training.recipe import Recipe
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some keys of the recipe, whose defaults give the run as it was."""
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -56,20 +56,36 @@ def save_state(path: Path, recipe: Recipe, state: State) -> None:
     )
 
 
-def load_state(path: Path, recipe: Recipe) -> State:
+def recipe_to_resume(path: Path, recipe: Recipe) -> Recipe:
+    """`recipe`, unless the run at `path` began when it stood for a model without `coco`, and maybe for fewer stages.
+
+    Such a run goes on by the recipe that it stored.
+    """
+    if not path.exists():
+        return recipe
+    stored = _header(path).recipe
+    names, stored_names = ([stage.name for stage in each.stages] for each in (recipe, stored))
+    is_older = recipe.model.coco and not stored.model.coco and names[: len(stored_names)] == stored_names
+    return stored if is_older else recipe
+
+
+def _header(path: Path) -> _Header:
     try:
         with safetensors.safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("training", "")
         if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
             raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to resume.")
-        header = msgspec.json.decode(text, type=_Header)
-        tensors: dict[str, torch.Tensor] = safetensors.torch.load_file(path)
+        return msgspec.json.decode(text, type=_Header)
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: this is no state that training can resume from ({error}).") from None
+
+
+def load_state(path: Path, recipe: Recipe) -> State:
+    header = _header(path)
     if header.recipe != recipe:
         raise InputError(f"{path.parent}: it holds a run of another recipe. Give a new folder with -o.")
     state = State(header.position, {}, {}, header.logged, header.origin)
-    for key, tensor in tensors.items():
+    for key, tensor in safetensors.torch.load_file(path).items():
         part, _, name = key.partition("/")
         if part == "model":
             state.model[name] = tensor

@@ -1,5 +1,6 @@
 """What a view is about: a video or the latest run, some of its frames, and perhaps one track."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,7 @@ class Request:
     track: int | None = None
     device: str | None = None
     force: bool = False
+    classes: tuple[str, ...] = ()
 
 
 class Subject:
@@ -48,11 +50,12 @@ class Subject:
             job, folder = Job(source_name(request.video), request.video, Options()), RUNS
         if job.source and is_address(job.source):
             raise InputError(f"{job.name}: this input is not a file, so it can't be replayed. Name a video file.")
-        model = request.model or job.options.model
+        model, classes = request.model or job.options.model, request.classes or job.options.classes
+        options = msgspec.structs.replace(job.options, model=model, classes=classes)
         rows_file = folder / f"{job.name}.txt"
-        is_run = request.video is None and model == job.options.model and rows_file.is_file()
+        is_run = request.video is None and options == job.options and rows_file.is_file()
         self.rows_file = rows_file if is_run else None
-        self.job = msgspec.structs.replace(job, options=msgspec.structs.replace(job.options, model=model))
+        self.job = msgspec.structs.replace(job, options=options)
         self.folder = request.output or folder / "viz"
         self.inputs = open_inputs(self.job)
         self.frames = None if request.frames is None else self._checked(*request.frames)
@@ -81,6 +84,7 @@ class Subject:
         """A name that tells the pictures of different requests apart."""
         parts, frames = [self.job.name, view], self.frames
         parts += [self.model_name] if self.request.model else []
+        parts += [re.sub(r"\W+", "-", " ".join(self.request.classes))[:60]] if self.request.classes else []
         parts += [f"id-{self.track}"] if self.track is not None else []
         parts += [f"{frames[0]}-{frames[-1]}" if len(frames) > 1 else str(frames[0])] if frames else []
         return self.folder / (".".join(parts) + suffix)

@@ -37,7 +37,13 @@ def show_maps(subject: Subject) -> Path:
             "Name a video, or try `attention matrix`, `fuser`, `motion` or `tracks`."
         )
     path = reserve(subject, "attention-maps", len(subject.frames or ()) > 1)
-    return _frame_by_frame(subject, _engine(subject), path, AttentionMaps(subject.job.name, subject.track))
+    engine = _engine(subject)
+    if unlearnt := [name for name in engine.tracker.classes if name not in engine.tracker.model.config.learnt_classes]:
+        raise InputError(
+            f"{subject.job.name}: the tracks of {unlearnt[0]} follow DETR's detections, and their queries read no "
+            "pixels. Leave that class out with --classes, or try `attention matrix`, `fuser`, `motion` or `tracks`."
+        )
+    return _frame_by_frame(subject, engine, path, AttentionMaps(subject.job.name, subject.track))
 
 
 def show_matrix(subject: Subject, layer: int | None = None) -> Path:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from torch import nn
 from torch.nn import functional as F
 
+from fusiontrack_cli.data.classes import COCO
 from fusiontrack_cli.model import deformable_encoder, encoder
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS
@@ -18,6 +19,21 @@ def pooled(images, channels):
     """Stands in for a trunk: the picture at each stride, with its colours repeated."""
     maps = (F.avg_pool2d(images, stride) for stride in STRIDES)
     return [level.repeat(1, count // 3 + 1, 1, 1)[:, :count] for level, count in zip(maps, channels, strict=True)]
+
+
+def detr_finds(*objects):
+    """Stands in for DETR's decoder. objects: each a class's name, its probability, and cxcywh as shares"""
+    logits, boxes = torch.full((100, 92), -30.0), torch.zeros(100, 4)
+    logits[:, -1] = 0
+    for index, (name, probability, cxcywh) in enumerate(objects):
+        logits[index, COCO[name]], boxes[index] = torch.tensor(probability).logit(), torch.tensor(cxcywh).logit()
+    return lambda grids: [tensor.expand(len(grids), -1, -1) for tensor in (logits, boxes, torch.ones(100, 256))]
+
+
+@pytest.fixture
+def detr(monkeypatch, tiny):
+    """Sets what DETR's decoder finds, for models that have not run yet."""
+    return lambda *objects: monkeypatch.setattr(encoder, "load_decoder", lambda _: detr_finds(*objects))
 
 
 class SmallResNet(nn.Module):
@@ -39,6 +55,8 @@ def tiny(monkeypatch):
     """Shrinks a config, and puts small stand-ins in place of both ResNets."""
     monkeypatch.setattr(deformable_encoder, "ResNet50", SmallResNet)
     monkeypatch.setattr(encoder, "load_trunk", lambda _: lambda x: pooled(x.permute(0, 3, 1, 2) / 255, CHANNELS))
+    nothing = detr_finds()
+    monkeypatch.setattr(encoder, "load_decoder", lambda _: nothing)
     small = {"dim": 64, "ffn_dim": 32, "heads": 4, "layers": 2, "encoder_layers": 1, "queries": 10}
     return lambda config, **changes: replace(config, **small | changes)
 

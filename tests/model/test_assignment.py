@@ -44,10 +44,10 @@ def test_iou_and_giou_of_known_boxes():
     assert giou(square, others).tolist() == pytest.approx([1, 1 / 7 - 2 / 9, -1 / 3])
 
 
-def test_a_box_suppressed_only_by_a_suppressed_one_survives_and_classes_are_apart():
-    xyxy = torch.tensor([[[0.0, 0, 10, 10], [3, 0, 13, 10], [6, 0, 16, 10], [0, 0, 10, 10]]])
-    scores, classes = torch.tensor([[0.9, 0.8, 0.7, 0.6]]), torch.tensor([[0, 0, 0, 1]])
-    assert non_maximum(xyxy, scores, classes, scores > 0, 0.5).tolist() == [[True, False, True, True]]
+def test_a_box_suppressed_only_by_a_suppressed_one_survives_and_classes_are_apart_unless_stacked():
+    xyxy = torch.tensor([[[0.0, 0, 10, 10], [3, 0, 13, 10], [6, 0, 16, 10], [0, 2, 10, 12], [0, 1, 10, 11]]])
+    scores, classes = torch.tensor([[0.9, 0.8, 0.7, 0.6, 0.5]]), torch.tensor([[0, 0, 0, 1, 2]])
+    assert non_maximum(xyxy, scores, classes, scores > 0, 0.5).tolist() == [[True, False, True, True, False]]
 
 
 def test_detrs_refinement_adds_to_the_logits_of_the_box():

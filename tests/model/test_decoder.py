@@ -51,7 +51,7 @@ def test_the_split_attention_is_one_masked_attention_so_tracks_change_no_detecti
     model = build("fusiontrack-paper", layers=3)
     observation, tracks = see(model), tracks_of(model, see(model, 1).objects)
     features = observation.features
-    proposed = model.proposals.select(features, model.proposals(features), model.config.queries)
+    proposed = model.proposals.select(features, model.proposals(features), model.config.queries, 0)
     detected, tracked = one_masked_pass(model, features, proposed, tracks)
     torch.testing.assert_close(observation.objects.xyxy, detected, atol=1e-3, rtol=1e-4)
     followed = follow(model, observation, tracks)
@@ -92,7 +92,7 @@ def test_the_object_queries_are_the_best_cells_of_the_first_stage(build, see):
     features = see(model).features
     dense = model.proposals(features)
     best = dense.logits[0, :, 0].topk(5).indices
-    proposed = model.proposals.select(features, dense, 5)
+    proposed = model.proposals.select(features, dense, 5, 0)
     torch.testing.assert_close(proposed.anchors, dense.xyxy[:, best])
     torch.testing.assert_close(proposed.queries, model.proposals.query(features.values[:, best]))
 
@@ -102,7 +102,7 @@ def test_iou_aware_proposals_hold_no_duplicates(build, see):
     features = see(model).features
     dense = model.proposals(features)
     boxes = torch.tensor([[0.0, 0, 20, 40], [50, 0, 70, 40]])[torch.arange(dense.xyxy.shape[1]) % 2]
-    proposed = model.proposals.select(features, dense.replace(xyxy=boxes[None]), 10)
+    proposed = model.proposals.select(features, dense.replace(xyxy=boxes[None]), 10, 0.2)
     assert proposed.valid.sum() == 2
     assert pairwise_iou(proposed.anchors, proposed.anchors)[0, 0, 1] < NMS_IOU
 

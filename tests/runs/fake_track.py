@@ -15,7 +15,7 @@ LAG = 5
 
 class FakeTracker:
     def __init__(self, class_names):
-        self.class_names = class_names or ["person"]
+        self.class_names = self.classes = class_names or ["person"]
 
     def reset(self):
         self.last_frame, self.seen, self.rows = 0, 0, []

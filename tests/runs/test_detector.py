@@ -21,5 +21,5 @@ def test_a_transformers_detector_gives_pixels_and_the_chosen_classes(clip, tmp_p
     detector = HubDetector(str(tmp_path), ["Car", "teddy_bear"], "cpu")
     assert detector.class_names == ["car", "teddy bear"] and detector(frame).tolist() == [[40, 24, 120, 72, 1, 1]]
     assert HubDetector(str(tmp_path), ["car"], "cpu")(frame).shape == (0, 6)
-    with pytest.raises(InputError, match=r"no class fish.*person, car.*finetune"):
+    with pytest.raises(InputError, match=r"no class 'fish'.*person, car.*finetune"):
         HubDetector(str(tmp_path), ["fish"], "cpu")

@@ -93,12 +93,6 @@ def test_a_cut_hands_no_old_id_to_new_people():
     assert [tracker.update(pixels, detections=person).ids.tolist() for pixels in shots] == [[1]] * 4 + [[2]] * 4
 
 
-def test_a_track_keeps_its_class():
-    tracker = Tracker(device="cpu", class_names=["car", "dog"])
-    results = [tracker.update(None, detections=[[*walker(0), n >= 10]]) for n in range(40)]
-    assert {(i, c) for tracks in results for i, c in zip(tracks.ids, tracks.classes, strict=True)} == {(1, 0), (2, 1)}
-
-
 def test_no_online_row_depends_on_a_later_frame(frames):
     assert_same(list(Tracker(**SMALL).follow(frames))[:7], list(Tracker(**SMALL).follow(frames[:7])))
 

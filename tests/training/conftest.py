@@ -26,7 +26,7 @@ ffn_dim = 32
 fuser_layers = 1
 signature_dim = 16
 queries = 12
-tracking = { size = 128, birth = 0.005, debut = 0.005, conf = 0.005 }
+tracking = { size = 128, floor = 0.005, birth = 0.005, debut = 0.005, conf = 0.005 }
 
 [datasets.video]
 kind = "video"

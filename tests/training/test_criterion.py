@@ -15,12 +15,12 @@ CPU = torch.device("cpu")
 
 
 def part(recipe, sources, stage, slots):
-    return Batches(stage, sources, 0, recipe.model.signature_dim, [slots])[0][0]
+    return Batches(stage, sources, 0, recipe.model, [slots])[0][0]
 
 
 def test_clips_count_by_their_objects_and_frames_equally(model, recipe, sources):
     stage, rng = recipe.stages[0], np.random.default_rng(0)
-    batches, counts = Batches(stage, sources, 0, 0, []), np.array([[1, 3], [1, 1]])  # frames, clips
+    batches, counts = Batches(stage, sources, 0, recipe.model, []), np.array([[1, 3], [1, 1]])  # frames, clips
     clips = [batches.pixel_clip(rng, 0, slot) for slot in range(2)]
     for slot, clip in enumerate(clips):
         clip.truth.present[clip.truth.present.cumsum(1) > torch.tensor(counts[:, slot, None])] = False

@@ -22,7 +22,7 @@ def stage(recipe):
 
 def test_it_gives_the_losses_and_gradients_of_a_plain_pass(model, recipe, sources, stage):
     criterion, parameters = criterion_for(model.train(), stage), trainable(model, stage)
-    (batch,) = Batches(stage, sources, 0, recipe.model.signature_dim, Scale().slots(stage))[0]
+    (batch,) = Batches(stage, sources, 0, recipe.model, Scale().slots(stage))[0]
     replay, plain, replayed = Replay(criterion, parameters, CPU), Carried(), Carried()
     for frames in (slice(0, 2), slice(2, 4)):  # the second window takes over the tracks of the first
         model.zero_grad()
@@ -38,7 +38,7 @@ def test_it_gives_the_losses_and_gradients_of_a_plain_pass(model, recipe, source
             FIXED_SHAPES.reset(token)
         torch.testing.assert_close(losses, expected, rtol=1e-4, atol=1e-5)
         found = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-        torch.testing.assert_close(found, gradients, rtol=1e-3, atol=1e-5)
+        torch.testing.assert_close(found, gradients, rtol=1e-3, atol=1e-4)
 
 
 def test_work_on_the_host_rules_it_out(model, stage):

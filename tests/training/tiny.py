@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
-from fusiontrack_cli.model import encoder, proposals
+from fusiontrack_cli.model import encoder
 from fusiontrack_cli.model.trunk import CHANNELS, STRIDES
 from fusiontrack_cli.training import loop
 
@@ -28,10 +28,20 @@ def load_trunk(device):
     return trunk
 
 
+def load_decoder(device):
+    """It finds a person and a car in every picture."""
+    generator = torch.Generator().manual_seed(0)
+    logits = torch.zeros(100, 92)
+    logits[0, 1] = logits[1, 3] = 8
+    cxcywh = torch.tensor([[-1.0, 0, -1.5, 0], [1, 0, -1, -1]]).repeat(50, 1)
+    outputs = logits, cxcywh, torch.randn(100, 256, generator=generator)
+    return lambda grids: [output.expand(len(grids), -1, -1) for output in outputs]
+
+
 def shrink(patch):
-    """An untrained model proposes objects, and every batch is logged and saved."""
+    """Every batch is logged and saved."""
     patch(encoder, "load_trunk", load_trunk)
-    patch(proposals, "FLOOR", 0.005)
+    patch(encoder, "load_decoder", load_decoder)
     patch(loop, "LOG_SECONDS", -1)
     patch(loop, "SAVE_SECONDS", -1)
 

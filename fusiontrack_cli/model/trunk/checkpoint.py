@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
+from torch import nn
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.hub import downloading
 from fusiontrack_cli.model.trunk.detr import DetrTrunk
+from fusiontrack_cli.model.trunk.detr_decoder import DetrDecoder
 
 REPOSITORY = "facebook/detr-resnet-50"
 REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
@@ -17,11 +20,21 @@ _REMEDY = (
     f"Get https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILENAME} (167 MB), "
     "put it in a folder, and set FUSIONTRACK_TRUNK to that folder."
 )
-_PREFIXES = {
-    "backbone": "model.backbone.conv_encoder.model",
-    "input_projection": "model.input_projection",
-    "layers": "model.encoder.layers",
+_PREFIXES: dict[type, dict[str, str]] = {
+    DetrTrunk: {
+        "backbone": "model.backbone.conv_encoder.model",
+        "input_projection": "model.input_projection",
+        "layers": "model.encoder.layers",
+    },
+    DetrDecoder: {
+        "query_positions": "model.query_position_embeddings.weight",
+        "layers": "model.decoder.layers",
+        "layernorm": "model.decoder.layernorm",
+        "classify": "class_labels_classifier",
+        "locate": "bbox_predictor.layers",
+    },
 }
+Part = TypeVar("Part", bound=nn.Module)
 
 
 def _local_checkpoint() -> Path | None:
@@ -57,21 +70,31 @@ def find_checkpoint() -> Path:
         return Path(hub.hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, token=False))
 
 
-def published_name(name: str) -> str:
-    """What the published file calls one of `DetrTrunk`'s tensors."""
-    part, _, rest = name.partition(".")
-    return f"{_PREFIXES[part]}.{rest}"
+def published_name(part: type, name: str) -> str:
+    """What the published file calls a tensor of `DetrTrunk` or `DetrDecoder`."""
+    first, dot, rest = name.partition(".")
+    return _PREFIXES[part][first] + dot + rest
 
 
 def read_trunk(path: Path) -> DetrTrunk:
-    """The frozen trunk in float32 on the CPU, with batch norm folded."""
+    """Frozen, in float32 on the CPU, with batch norm folded."""
+    trunk = _read(DetrTrunk, path)
+    trunk.backbone.fold_batch_norm()
+    return trunk
+
+
+def read_decoder(path: Path) -> DetrDecoder:
+    """Frozen, in float32 on the CPU."""
+    return _read(DetrDecoder, path)
+
+
+def _read(part: type[Part], path: Path) -> Part:
     with torch.device("meta"):
-        trunk = DetrTrunk()
+        module = part()
     try:
         with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(published_name(name)).float() for name in trunk.state_dict()}
-        trunk.load_state_dict(tensors, assign=True)
+            tensors = {name: file.get_tensor(published_name(part, name)).float() for name in module.state_dict()}
+        module.load_state_dict(tensors, assign=True)
     except (SafetensorError, RuntimeError, OSError) as error:
         raise InputError(f"{path}: cannot be read as the weights of {REPOSITORY} ({error}). {_REMEDY}") from error
-    trunk.backbone.fold_batch_norm()
-    return trunk.requires_grad_(False).eval()
+    return module.requires_grad_(False).eval()

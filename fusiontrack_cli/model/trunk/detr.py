@@ -53,7 +53,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
-class SelfAttention(nn.Module):
+class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.q_proj = nn.Linear(DIM, DIM)
@@ -61,16 +61,15 @@ class SelfAttention(nn.Module):
         self.v_proj = nn.Linear(DIM, DIM)
         self.out_proj = nn.Linear(DIM, DIM)
 
-    def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        """tokens: (batch, n, DIM); positions: (n, DIM), seen by queries and keys only."""
-        placed = tokens + positions
-        return self.out_proj(attend(self.q_proj(placed), self.k_proj(placed), self.v_proj(tokens)))
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """queries, returns: (batch, n, DIM);  keys, values: (batch, m, DIM)"""
+        return self.out_proj(attend(self.q_proj(queries), self.k_proj(keys), self.v_proj(values)))
 
 
 class EncoderLayer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.self_attn = SelfAttention()
+        self.self_attn = Attention()
         self.self_attn_layer_norm = nn.LayerNorm(DIM)
         self.fc1 = nn.Linear(DIM, 2048)
         self.fc2 = nn.Linear(2048, DIM)
@@ -78,7 +77,8 @@ class EncoderLayer(nn.Module):
 
     def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """tokens: (batch, n, DIM); positions: (n, DIM)."""
-        tokens = self.self_attn_layer_norm(tokens + self.self_attn(tokens, positions))
+        placed = tokens + positions
+        tokens = self.self_attn_layer_norm(tokens + self.self_attn(placed, placed, tokens))
         return self.final_layer_norm(tokens + self.fc2(F.relu(self.fc1(tokens), inplace=True)))
 
 

@@ -13,10 +13,17 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
-from fusiontrack_cli.model.trunk import detr
+from fusiontrack_cli.model.trunk import detr, detr_decoder
 from fusiontrack_cli.model.trunk.quantize import Encoding, quantize_layer
 
-_RUNTIME_OPS = {"QLinearConv", "QLinearAdd", "NhwcMaxPool", "MatMulIntegerToFloat", "MultiHeadAttention"}
+_RUNTIME_OPS = {
+    "DynamicQuantizeMatMul",
+    "MatMulIntegerToFloat",
+    "MultiHeadAttention",
+    "NhwcMaxPool",
+    "QLinearAdd",
+    "QLinearConv",
+}
 _ONE = torch.tensor(1.0)
 
 
@@ -56,7 +63,7 @@ def _zero(encoding: Encoding) -> Tensor:
 class _Exporter(GraphBuilder):
     """Walks the trace. A node's value is held as uint8, as float or both, and converted when a user needs the other."""
 
-    def __init__(self, trunk: detr.DetrTrunk, ranges: Mapping[str, Tensor]) -> None:
+    def __init__(self, trunk: Any, ranges: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.trunk = trunk
         self.encodings = {name: Encoding.of_range(calibrated) for name, calibrated in ranges.items()}
@@ -68,6 +75,7 @@ class _Exporter(GraphBuilder):
             detr.to_tokens: self.to_tokens,
             detr.to_grid: self.to_grid,
             detr.attend: self.attend,
+            detr_decoder.blank_queries: self.blank_queries,
             operator.add: self.add,
             F.relu: self.relu,
             F.max_pool2d: self.max_pool,
@@ -83,6 +91,10 @@ class _Exporter(GraphBuilder):
             elif node.op == "call_module":
                 layer = trunk.get_submodule(node.target)
                 layers[type(layer)](node, layer, *node.args)
+            elif node.op == "get_attr":
+                self.floats[node] = self.op("Identity", trunk.get_parameter(node.target))
+            elif node.op == "placeholder" and node.target == "grid":
+                self.floats[node] = self.input("grid", TensorProto.FLOAT)
             elif node.op == "output":
                 for result in node.args[0]:
                     self.output(self.as_float(result))
@@ -130,11 +142,15 @@ class _Exporter(GraphBuilder):
         )
 
     def linear(self, node: fx.Node, layer: nn.Linear, x: fx.Node) -> None:
-        """In int8 if its input was calibrated."""
+        """In int8 if its input was calibrated. The decoder's FFNs find their input's range as they run."""
         if source := self.encodings.get(x.name):
             integers, scale, bias = quantize_layer(layer.weight[:, :, None], layer.bias, source)
             operands = (self.as_stored(x), integers[:, :, 0].T, _ONE, scale, _zero(source), "", bias)
             self.floats[node] = self.op("MatMulIntegerToFloat", *operands)
+        elif str(node.target).endswith(("fc1", "fc2")):
+            unscaled = Encoding(step=torch.ones(layer.in_features), zero=0, mean=torch.zeros(layer.in_features))
+            integers, scale, bias = quantize_layer(layer.weight[:, :, None], layer.bias, unscaled)
+            self.floats[node] = self.op("DynamicQuantizeMatMul", self.floats[x], integers[:, :, 0].T, scale, "", bias)
         else:
             self.floats[node] = self.op("Add", self.op("MatMul", self.as_float(x), layer.weight.T), layer.bias)
 
@@ -170,6 +186,9 @@ class _Exporter(GraphBuilder):
     def attend(self, node: fx.Node, *inputs: fx.Node) -> None:
         self.floats[node] = self.op("MultiHeadAttention", *map(self.as_float, inputs), num_heads=detr.HEADS)
 
+    def blank_queries(self, node: fx.Node, tokens: fx.Node) -> None:
+        self.floats[node] = self.op("Identity", detr_decoder.blank_queries(torch.zeros(1)))
+
     def positions_of(self, node: fx.Node, grid: fx.Node) -> None:
         self.floats[node] = self.input("positions", TensorProto.FLOAT)
 
@@ -187,3 +206,8 @@ def export_int8(trunk: detr.DetrTrunk, ranges: Mapping[str, Tensor]) -> bytes:
     returns: the trunk's three maps as (1, height, width, channels) float32
     """
     return _Exporter(trunk, ranges).serialize()
+
+
+def export_decoder(decoder: detr_decoder.DetrDecoder) -> bytes:
+    """takes: "grid" (1, h/32, w/32, DIM) and "positions";  returns: as `DetrDecoder.forward`"""
+    return _Exporter(decoder, {}).serialize()

@@ -1,7 +1,8 @@
-"""The trunk on a CPU: int8 in ONNX Runtime, built on first use and cached."""
+"""The trunk and DETR's decoder on a CPU: int8 in ONNX Runtime, built on first use and cached."""
 
 import gc
 import hashlib
+from collections.abc import Iterable
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from fusiontrack_cli.model.onnx_runtime import cached_graph, open_session
 from fusiontrack_cli.model.resnet import IMAGENET_MEAN
-from fusiontrack_cli.model.trunk.checkpoint import checkpoint_identity, find_checkpoint, read_trunk
+from fusiontrack_cli.model.trunk.checkpoint import checkpoint_identity, find_checkpoint, read_decoder, read_trunk
 from fusiontrack_cli.model.trunk.detr import sine_positions
 
 FORMAT_VERSION = 1  # of the cached graph: raise it when `export` or `quantize` gives a different one
@@ -30,35 +31,46 @@ def _pixel_blocks(image: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _positions(height: int, width: int) -> np.ndarray:
-    return sine_positions(height // 32, width // 32, torch.device("cpu")).numpy()
+def _positions(rows: int, columns: int) -> np.ndarray:
+    return sine_positions(rows, columns, torch.device("cpu")).numpy()
 
 
-class Int8Trunk:
-    """Runs a graph from `export_int8`, on as many threads as PyTorch uses."""
+class _Graph:
+    """Runs a graph on as many threads as PyTorch uses."""
 
     def __init__(self, graph: Path | bytes) -> None:
         self._graph = graph
         self._threads = torch.get_num_threads()
         self._session = open_session(graph, self._threads)
 
-    def __call__(self, images: Tensor) -> list[Tensor]:
-        """As `DetrTrunk.forward`. Pictures go one at a time, so memory does not grow with the batch."""
+    def _run(self, pictures: Iterable[dict[str, np.ndarray]]) -> list[Tensor]:
+        """Pictures go one at a time, so memory does not grow with the batch."""
         if self._threads != torch.get_num_threads():
             self._threads = torch.get_num_threads()
             self._session = open_session(self._graph, self._threads)
-        positions = _positions(*images.shape[1:3])
-        results = [
-            self._session.run(None, {"pixels": _pixel_blocks(x), "positions": positions}) for x in images.numpy()
-        ]
-        maps = results[0] if len(results) == 1 else map(np.concatenate, zip(*results, strict=True))
-        return [torch.from_numpy(level).permute(0, 3, 1, 2) for level in maps]
+        results = [self._session.run(None, inputs) for inputs in pictures]
+        outputs = results[0] if len(results) == 1 else map(np.concatenate, zip(*results, strict=True))
+        return [torch.from_numpy(output) for output in outputs]
 
 
-def load_int8() -> Int8Trunk:
+class Int8Trunk(_Graph):
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        """As `DetrTrunk.forward`."""
+        positions = _positions(images.shape[1] // 32, images.shape[2] // 32)
+        maps = self._run({"pixels": _pixel_blocks(image), "positions": positions} for image in images.numpy())
+        return [level.permute(0, 3, 1, 2) for level in maps]
+
+
+class Int8Decoder(_Graph):
+    def __call__(self, grids: Tensor) -> list[Tensor]:
+        """As `DetrDecoder.forward`."""
+        positions = _positions(*grids.shape[2:])
+        return self._run({"grid": grid[None], "positions": positions} for grid in grids.permute(0, 2, 3, 1).numpy())
+
+
+def load_int8_trunk() -> Int8Trunk:
     """With a cached graph, neither the checkpoint nor the hub's client is touched."""
     calibration = CALIBRATION.read_bytes()
-    digest = hashlib.sha256(checkpoint_identity().encode() + calibration).hexdigest()[:16]
 
     def build() -> bytes:
         from fusiontrack_cli.model.trunk.export import export_int8
@@ -67,4 +79,18 @@ def load_int8() -> Int8Trunk:
         gc.collect()  # tracing leaves cycles that hold the float32 weights
         return graph
 
-    return cached_graph(f"trunk-int8-v{FORMAT_VERSION}-{digest}", build, Int8Trunk)
+    return cached_graph(_cache_name("trunk", calibration), build, Int8Trunk)
+
+
+def load_int8_decoder() -> Int8Decoder:
+    def build() -> bytes:
+        from fusiontrack_cli.model.trunk.export import export_decoder
+
+        return export_decoder(read_decoder(find_checkpoint()))
+
+    return cached_graph(_cache_name("decoder"), build, Int8Decoder)
+
+
+def _cache_name(part: str, calibration: bytes = b"") -> str:
+    digest = hashlib.sha256(checkpoint_identity().encode() + calibration).hexdigest()[:16]
+    return f"{part}-int8-v{FORMAT_VERSION}-{digest}"

@@ -12,8 +12,10 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, Truth, camera_path, log_uniform
 
 GREY = (114, 114, 114)
-LEAST_HEIGHT = 10
+LEAST_LENGTH = 10
 """Pixels. Smaller objects are ignored."""
+CLOSE_UP = 1.15
+"""Of the picture's height. How far a taller body goes on outside can't be seen, so its box ends with the picture."""
 
 
 @dataclass
@@ -26,13 +28,24 @@ class View:
 
 
 def draw_windows(
-    rng: np.random.Generator, times: np.ndarray, source: View, size: tuple[int, int], zoom: float, moving: bool
+    rng: np.random.Generator,
+    times: np.ndarray,
+    source: View,
+    size: tuple[int, int],
+    zoom: float,
+    moving: bool,
+    portrait_of: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(frames, 4): the part of the source that each frame shows, `zoom` times enlarged, usually with someone in it."""
+    """(frames, 4): the part of the source that each frame shows, `zoom` times enlarged, usually with someone in it.
+
+    portrait_of: (4,), a box whose top is to be near the top of the picture
+    """
     extent = np.array(size) / (zoom * np.exp(rng.uniform(-0.12, 0.12, 2)))
     whole = np.array(source.picture.size)
     centre = rng.uniform(0, whole)
-    if len(source.targets) and rng.random() < 0.85:
+    if portrait_of is not None:
+        centre = np.array([portrait_of[::2].mean(), portrait_of[1]]) + rng.uniform((-0.25, 0.2), (0.25, 0.55)) * extent
+    elif len(source.targets) and rng.random() < 0.85:
         centre = rng.choice(source.targets.xyxy).reshape(2, 2).mean(0) + rng.uniform(-0.35, 0.35, 2) * extent
     shifts, zooms = camera_path(rng, times) if moving else (np.zeros((len(times), 2)), np.ones(len(times)))
 
@@ -45,7 +58,7 @@ def draw_windows(
 
 
 def framed(source: View, window: np.ndarray, size: tuple[int, int], whole_body: bool) -> View:
-    """What a window shows, scaled to `size`. Whole-body boxes may leave the picture; the others are cut to it."""
+    """What a window shows, scaled to `size`. Whole-body boxes may leave the picture, except in a close-up."""
     scale, origin = np.tile(size / (window[2:] - window[:2]), 2), np.tile(window[:2], 2)
     limits = np.tile(source.picture.size, 2)
     filled = ((np.array([0, 0, *source.picture.size]) - origin) * scale).clip(0, np.tile(size, 2)).round().astype(int)
@@ -59,13 +72,13 @@ def framed(source: View, window: np.ndarray, size: tuple[int, int], whole_body: 
         replace(b, xyxy=((b.xyxy - origin) * scale).astype(np.float32)) for b in (source.targets, source.ignored)
     )
     inside = share_inside(targets.xyxy, filled)
-    clear = (inside > 0.25) & (targets.xyxy[:, 3] - targets.xyxy[:, 1] >= LEAST_HEIGHT)
+    clear = (inside > 0.25) & ((targets.xyxy[:, 2:] - targets.xyxy[:, :2]).max(1, initial=0) >= LEAST_LENGTH)
     targets, ignored = targets[clear], Boxes.concatenate([ignored, targets[~clear]])
     cut = np.tile(filled[:2], 2).astype(np.float32), np.tile(filled[2:], 2).astype(np.float32)
     ignored = replace(ignored, xyxy=ignored.xyxy.clip(*cut))
-    return View(
-        picture, targets if whole_body else replace(targets, xyxy=targets.xyxy.clip(*cut)), ignored[ignored.has_area]
-    )
+    whole = whole_body & (targets.xyxy[:, 3] - targets.xyxy[:, 1] < CLOSE_UP * size[1])
+    targets = replace(targets, xyxy=np.where(whole[:, None], targets.xyxy, targets.xyxy.clip(*cut)))
+    return View(picture, targets, ignored[ignored.has_area])
 
 
 def occluded(

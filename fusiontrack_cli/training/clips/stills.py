@@ -10,18 +10,24 @@ from PIL import Image
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.stills import Still
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
+from fusiontrack_cli.training.clips.camera_effects import degraded, draw_turn, turned
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, log_uniform
 from fusiontrack_cli.training.clips.difficulty import Sampling, difficulty, draw
 
-GRIDS = ((1, 1), (2, 1), (2, 1), (3, 1), (2, 2), (2, 2), (3, 2), (4, 2))
+GRIDS = ((1, 1), (1, 1), (1, 1), (1, 1), (2, 1), (2, 1), (2, 1), (3, 1), (2, 2), (2, 2), (3, 2))
 """Tiles along the long side and the short one."""
+CLOSE_UPS = 0.25
+"""The share of pictures that are framed on someone's upper part, of those with someone of LEAST_PORTRAIT pixels."""
+LEAST_PORTRAIT = 140
 IDS_PER_TILE = 1 << 20
 
 
 class StillClips:
-    def __init__(self, stills: Sequence[Still], sampling: Sampling = "balanced", plain: bool = False) -> None:
-        """plain: one picture to a clip, in place of a mosaic"""
-        self.stills, self.plain = stills, plain
+    def __init__(
+        self, stills: Sequence[Still], sampling: Sampling = "balanced", plain: bool = False, turned: float = 0.0
+    ) -> None:
+        """plain: one picture to a clip, as it is, in place of a mosaic;  turned: the share that are rotated"""
+        self.stills, self.plain, self.turned = stills, plain, turned
         if sampling == "difficulty":
             weights = np.array([difficulty(still.xyxy) for still in stills])
         else:
@@ -37,11 +43,17 @@ class StillClips:
         ):
             still = self.stills[draw(rng, self._cumulative)]
             source, size = _open(still, number), (right - left, bottom - top)
-            zoom = (np.array(size) / source.picture.size).max() * log_uniform(rng, 0.8, 1.5)
-            tiles.append(_Tile(source, (left, top), size, draw_windows(rng, times, source, size, zoom, moving=True)))
+            zoom, portrait = (np.array(size) / source.picture.size).max() * log_uniform(rng, 0.8, 1.5), None
+            tall = source.targets.xyxy[source.targets.xyxy[:, 3] - source.targets.xyxy[:, 1] > LEAST_PORTRAIT]
+            if rng.random() < self.turned:
+                source = turned(source, draw_turn(rng))
+            elif len(tall) and not self.plain and rng.random() < CLOSE_UPS:
+                portrait = rng.choice(tall)
+                zoom = max(zoom, size[1] / (portrait[3] - portrait[1]) / rng.uniform(0.4, 1.1))
+            tiles.append(_Tile(source, (left, top), size, draw_windows(rng, times, source, size, zoom, True, portrait)))
         whole_body = self.stills[0].whole_body
         views = (_mosaic(tiles, frame, shape.size, whole_body) for frame in range(shape.frames))
-        return finished(rng, views, shape, interval, whole_body)
+        return finished(rng, views if self.plain else degraded(rng, views), shape, interval, whole_body)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Clips cut from labelled video, real or generated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -9,6 +10,7 @@ from PIL import Image
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.scenes import Scene
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed, occluded
+from fusiontrack_cli.training.clips.camera_effects import degraded, draw_turn, turned
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, draw_frames, log_uniform
 from fusiontrack_cli.training.clips.difficulty import Sampling, difficulty, draw
 
@@ -25,9 +27,11 @@ class Footage:
 
 
 class VideoClips:
-    def __init__(self, footage: Sequence[Footage], sampling: Sampling = "balanced", plain: bool = False) -> None:
-        """plain: nothing is pasted in front of the people"""
-        self.footage, self.sampling, self.plain = footage, sampling, plain
+    def __init__(
+        self, footage: Sequence[Footage], sampling: Sampling = "balanced", plain: bool = False, turned: float = 0.0
+    ) -> None:
+        """plain: nothing is pasted in front of the people, or degraded;  turned: the share that are rotated"""
+        self.footage, self.sampling, self.plain, self.turned = footage, sampling, plain, turned
         if sampling != "balanced":
             self._keys = np.array([(index, number) for index, part in enumerate(footage) for number in part.span])
             weights = np.ones(len(self._keys))
@@ -56,7 +60,7 @@ class VideoClips:
             number = int(numbers[frame])
             return View(footage.picture(number), footage.targets.at(number), footage.ignored.at(number))
 
-        return _filmed(rng, view, shape, interval, self.plain)
+        return _filmed(rng, view, shape, interval, self.plain, rng.random() < self.turned)
 
 
 class SceneClips:
@@ -74,14 +78,23 @@ class SceneClips:
 
 
 def _filmed(
-    rng: np.random.Generator, view: Callable[[int], View], shape: ClipShape, interval: float, plain: bool = False
+    rng: np.random.Generator,
+    view: Callable[[int], View],
+    shape: ClipShape,
+    interval: float,
+    plain: bool = False,
+    turn: bool = False,
 ) -> PixelClip:
     """Film the source again, through a camera of our own."""
     times, middle = interval * np.arange(shape.frames), shape.frames // 2
     key = view(middle)
     fitting = np.sqrt(np.prod(shape.size) / np.prod(key.picture.size))
-    zoom = fitting * (log_uniform(rng, 0.9, 1.7) if rng.random() < 0.7 else log_uniform(rng, 1.7, 3.5))
+    zoom = fitting * (log_uniform(rng, 0.8, 1.6) if rng.random() < 0.8 else log_uniform(rng, 1.6, 3.5))
+    mounted = partial(turned, turn=draw_turn(rng)) if turn else lambda upright: upright
+    key = mounted(key)
     windows = draw_windows(rng, times, key, shape.size, zoom, moving=not shape.coherent or rng.random() < 0.4)
-    views = (framed(key if i == middle else view(i), window, shape.size, True) for i, window in enumerate(windows))
-    hidden = rng.random() < 0.4 and not plain
-    return finished(rng, occluded(rng, views, shape.size, times) if hidden else views, shape, interval, True)
+    sources = (key if frame == middle else mounted(view(frame)) for frame in range(shape.frames))
+    views: Iterable[View] = (framed(*pair, shape.size, True) for pair in zip(sources, windows, strict=True))
+    if not plain:
+        views = degraded(rng, occluded(rng, views, shape.size, times) if rng.random() < 0.4 else views)
+    return finished(rng, views, shape, interval, True)

@@ -19,7 +19,7 @@ from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.evaluation.metrics import Scores, combine, score_pairings
 from fusiontrack_cli.evaluation.pairing import pair
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model.config import TrackingConfig
+from fusiontrack_cli.model.config import ModelConfig, TrackingConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.tracking.frames import ArrayPicture, Picture
 from fusiontrack_cli.tracking.tracker import Tracker
@@ -31,10 +31,12 @@ RATE = 10.0
 FACTORS = (1.0, 0.6, 0.8, 1.2)
 """Tried on the thresholds together."""
 NOISE = 15.0
-"""HOTA points, over the root of the number of frames that the encoder saw: what a change may gain by chance."""
+"""HOTA points, over the root of the number of pictures that the encoder saw: what a change may gain by chance."""
 PAN_FRAMES, PAN_STEP = 3, 0.01
 """A still is scored as a short pan, which moves by this share of its width in each frame."""
 LEAST_FRAMES = 10
+ENOUGH = 40
+"""Pictures. Fewer say too little about other thresholds, which may fit them and fail elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,22 @@ class Trial:
     truth: GroundTruth
     frames: range
     fps: float = RATE
+    is_still: bool = False
+
+    @property
+    def evidence(self) -> float:
+        """How many different pictures the encoder sees of it."""
+        return 1 if self.is_still else len(self.frames) * min(1, RATE / self.fps)
 
 
 @dataclass(frozen=True)
 class Result:
     scores: Scores
-    settings: TrackingConfig
+    config: ModelConfig
+
+    def hota_of(self, name: str) -> float:
+        """Of one class; 0 if neither the labels nor the results have it."""
+        return self.scores.classes[name].hota if name in self.scores.classes else 0.0
 
     def __str__(self) -> str:
         summary, classes = self.scores.summary(), self.scores.classes
@@ -76,23 +88,28 @@ class HeldOut:
             if time.monotonic() > stop:
                 break
         self.trials = covered
-        return Result(combine(scores), model.config.tracking)
+        return Result(combine(scores), model.config)
 
     def score(self, model: FusionTrack) -> Result:
-        """With the thresholds that suit the model best. The encoder runs once for all of them."""
-        settings = [_scaled(model.config.tracking, factor) for factor in FACTORS]
+        """With the thresholds that suit the model best, if that can be told. The encoder runs once for all."""
+        settings = [_scaled(model.config.tracking, factor) for factor in (FACTORS[:1] if self.is_scant else FACTORS)]
         table = [
             [_score(trial, results, model.config.classes) for results in self._track(model, settings, trial)[0]]
             for trial in self.trials
         ]
-        own, *others = map(Result, map(combine, zip(*table, strict=True)), settings)
-        best = max(others, key=lambda result: result.scores.hota)
+        configs = [msgspec.structs.replace(model.config, tracking=each) for each in settings]
+        own, *others = map(Result, map(combine, zip(*table, strict=True)), configs)
+        best = max(others, key=lambda result: result.scores.hota, default=own)
         return best if best.scores.hota > own.scores.hota + self.margin else own
 
     @property
     def margin(self) -> float:
         """The gain in HOTA that these frames can tell from chance."""
-        return NOISE / math.sqrt(sum(len(trial.frames) * min(1, RATE / trial.fps) for trial in self.trials))
+        return NOISE / math.sqrt(sum(trial.evidence for trial in self.trials))
+
+    @property
+    def is_scant(self) -> bool:
+        return sum(trial.evidence for trial in self.trials) < ENOUGH
 
     def _track(
         self, model: FusionTrack, settings: Sequence[TrackingConfig], trial: Trial, stop: float = math.inf
@@ -152,7 +169,8 @@ def _still_trial(still: Still) -> Trial:
         for number in frames
     )
     scored = rows.ids < len(still.xyxy)
-    return Trial(partial(_pan, still, step), GroundTruth(rows, scored, ~scored, ~scored, [*still.class_names]), frames)
+    truth = GroundTruth(rows, scored, ~scored, ~scored, [*still.class_names])
+    return Trial(partial(_pan, still, step), truth, frames, is_still=True)
 
 
 def _pan(still: Still, step: int, frames: range) -> Iterator[Picture]:

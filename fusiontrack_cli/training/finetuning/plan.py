@@ -19,6 +19,7 @@ DETECTION_RATES, TRACKING_RATES = (1.5e-4, 1.5e-3), (1e-4, 2e-4)
 """For known classes, and with a new one."""
 WHOLE_ENCODER_RATE = 0.1
 """The factor on them where a pretrained backbone learns too."""
+REUSE = 4
 ENDLESS = 1 << 30
 
 
@@ -51,6 +52,7 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         learning_rate=care * DETECTION_RATES[has_new_classes],
         pixels=Clips(clips, {PICTURES: 1}, (0.3, 4.0)),
         sizes=((_fitted(CROP[0], size), _fitted(CROP[1], size)),),
+        reuse=REUSE,
         queries=min(128, model.config.queries) if model.config.iou_aware else model.config.queries,
         teaching=Teaching(matched_births=not model.config.iou_aware),
     )

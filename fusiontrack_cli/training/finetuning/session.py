@@ -2,7 +2,6 @@
 
 import copy
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,14 +12,11 @@ import torch
 from fusiontrack_cli.data.dataset import Dataset, read_dataset
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.checkpoint import load_model, save_model, shipped_models
-from fusiontrack_cli.model.encoder import FrozenEncoder
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.training.batches import Batches
 from fusiontrack_cli.training.finetuning.classes import new_classes, with_classes
 from fusiontrack_cli.training.finetuning.clips import sources_of, suited_size
-from fusiontrack_cli.training.finetuning.held_out import HeldOut, Result, with_settings
+from fusiontrack_cli.training.finetuning.held_out import HeldOut, Result
 from fusiontrack_cli.training.finetuning.plan import Step, plan
-from fusiontrack_cli.training.finetuning.pool import OwnBatches, PooledBatches
 from fusiontrack_cli.training.finetuning.split import Part, split
 from fusiontrack_cli.training.folder import locked, remove
 from fusiontrack_cli.training.loop import Trainer
@@ -32,6 +28,8 @@ SCORING_SHARE = 0.04
 """Of the budget, at most, for each scoring."""
 SLOWDOWN = 1.4
 """A later scoring tries several thresholds, so it takes this much longer than the first."""
+LEAVING_DETR = 2.0
+"""How many times the margin of chance a class must gain."""
 SPARE_SECONDS = 6.0
 """For the batch that is under way when the time is up, and for writing."""
 FRAMES_A_MINUTE, LEAST_FRAMES = 200, 1000
@@ -74,8 +72,9 @@ def run_job(job: Job, device: torch.device, scale: Scale) -> None:
             new, model = new_classes(start, dataset.class_names), with_classes(start, dataset.class_names)
             size = job.size or suited_size(training, model.config.tracking.size)
             clips = job.batch or max(scale.parts, processes.size * (2 if device.type == "cpu" else 8))
-            tuned = with_settings(model.to(device), msgspec.structs.replace(model.config.tracking, size=size))
-            steps = plan(tuned, minutes, clips, bool(training.stretches), bool(new))
+            settings = msgspec.structs.replace(model.config.tracking, size=size)
+            tuned = model.to(device).configured(msgspec.structs.replace(model.config, tracking=settings, detr_only=()))
+            steps = plan(tuned, minutes, clips, bool(training.stretches), bool(new or model.config.detr_only))
             scale.slots(steps[0].stage)
             with monitored(job.logs, processes.is_first) as monitor:
                 monitor.say(_opening(dataset, training, held_out, new, model, size))
@@ -105,6 +104,8 @@ def _opening(dataset: Dataset, training: Part, held_out: Part, new: list[str], m
         lines.append(f"Note: the part that is trained on has no box of {', '.join(unseen)}. Label more of them.")
     if new:
         lines.append(f"New to the model: {', '.join(new)}.")
+    if model.config.detr_only:
+        lines.append(f"Known from COCO: {', '.join(model.config.detr_only)}.")
     if size != model.config.tracking.size:
         lines.append(f"The new model sees the picture at --size {size}, in place of {model.config.tracking.size}.")
     return "\n".join(lines)
@@ -131,26 +132,31 @@ class _Session:
         self._show("Before", before, 0)
         untouched = with_classes(start, start.config.classes)
         margin, proven = processes.from_first(lambda: self.held_out.margin), False
+        scant = processes.from_first(lambda: self.held_out.is_scant)
+        if scant:
+            self.monitor.say("Note: there is little to judge by, so the thresholds stay, and only a clear gain counts.")
         for done, step in enumerate(steps):
             seconds = self.job.seconds_left - SPARE_SECONDS - (len(steps) - done) * self.scoring_seconds
             if done == 0 and seconds < 0.3 * budget:
                 self.monitor.say("Note: little of the time is left for training. Give more --minutes.")
             earlier = copy.deepcopy(self.model.state_dict()) if step.on_trial and not proven else None
             self._train(step, processes.from_first(partial(float, step.share * seconds)))
-            result = processes.from_first(self._score)
+            result = processes.from_first(partial(self._score, before))
             self._show(f"After {step.stage.name}", result, done + 1)
             if earlier is not None and not (proven := result.scores.hota > best.scores.hota + margin):
                 self.model.load_state_dict(earlier)
                 self.monitor.say(f"That stage is undone: on so few frames, a gain under {margin:.1f} may be chance.")
-            elif result.scores.hota >= best.scores.hota:
+            elif result.scores.hota >= max(best.scores.hota, before.scores.hota + margin * scant):
                 best = result
-                processes.from_first(partial(save_model, with_settings(self.model, best.settings), output))
+                processes.from_first(partial(save_model, self.model.configured(best.config), output))
         if best is before:
             processes.from_first(lambda: save_model(untouched, output))
             self.monitor.say("Nothing beat the starting weights on the held-out part, so those are kept.")
+        elif best.config.detr_only:
+            self.monitor.say(f"Found as before, for want of a clear gain: {', '.join(best.config.detr_only)}.")
         self.monitor.say(
             f"Held-out HOTA: {before.scores.hota:.1f} before, {best.scores.hota:.1f} after, "
-            f"with conf {best.settings.conf:g}.\nUse it: fusiontrack track VIDEO --model {output}"
+            f"with conf {best.config.tracking.conf:g}.\nUse it: fusiontrack track VIDEO --model {output}"
         )
 
     def _score_first(self, start: FusionTrack, seconds: float) -> Result:
@@ -163,9 +169,14 @@ class _Session:
         self.scoring_seconds = slowdown * (time.monotonic() - begun)
         return result
 
-    def _score(self) -> Result:
-        begun = time.monotonic()
+    def _score(self, before: Result) -> Result:
+        """One of COCO's classes stays with DETR, which knows far more of it, until ours is clearly better here."""
+        begun, margin = time.monotonic(), LEAVING_DETR * self.held_out.margin
         result = self.held_out.score(self.model)
+        known = before.config.detr_only
+        if kept := tuple(name for name in known if result.hota_of(name) < before.hota_of(name) + margin):
+            config = msgspec.structs.replace(self.model.config, detr_only=kept)
+            result = self.held_out.score(self.model.configured(config))
         self.scoring_seconds = 1.1 * (time.monotonic() - begun)
         return result
 
@@ -174,14 +185,8 @@ class _Session:
         self.monitor.plot("held-out/HOTA", result.scores.hota, step)
 
     def _train(self, step: Step, seconds: float) -> None:
-        recipe, classes = step.recipe(self.model, seconds), len(self.model.config.classes)
-        batches: Callable[..., Batches] = partial(OwnBatches, classes=classes)
-        workers = self.job.workers
-        if self.device.type == "cpu" and isinstance(self.model.encoder, FrozenEncoder):
-            batches, workers = partial(PooledBatches, classes=classes, model=self.model), 0
+        recipe, workers = step.recipe(self.model, seconds), self.job.workers
         folder, progress = self.scratch / step.stage.name, self.monitor.progress
-        trainer = Trainer(
-            recipe, self.model, self.sources, folder, self.device, None, workers, self.scale, progress, batches=batches
-        )
+        trainer = Trainer(recipe, self.model, self.sources, folder, self.device, None, workers, self.scale, progress)
         for record in trainer.run():
             self.monitor.record(record, recipe.stages)

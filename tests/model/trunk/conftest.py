@@ -5,21 +5,24 @@ from torch import nn
 
 from fusiontrack_cli.model.trunk.checkpoint import FILENAME, published_name
 from fusiontrack_cli.model.trunk.detr import DetrTrunk
+from fusiontrack_cli.model.trunk.detr_decoder import DetrDecoder
 
 
 @pytest.fixture(scope="session")
 def random_checkpoint(tmp_path_factory):
-    """The published file's layout with random weights, in float16 and without the decoder."""
+    """The published file's layout with random weights, in float16."""
     torch.manual_seed(0)
     trunk = DetrTrunk()
     for module in trunk.modules():
         if isinstance(module, nn.Conv2d):
             nn.init.kaiming_normal_(module.weight, nonlinearity="linear")
-    for name, tensor in trunk.state_dict().items():
+    parts = trunk, DetrDecoder()
+    tensors = {published_name(type(part), name): tensor for part in parts for name, tensor in part.state_dict().items()}
+    for name, tensor in tensors.items():
         if tensor.ndim == 1:
             tensor.uniform_(0.7, 1.3) if name.endswith(("weight", "var")) else tensor.normal_(0, 0.1)
     path = tmp_path_factory.mktemp("trunk") / FILENAME
-    save_file({published_name(name): tensor.half() for name, tensor in trunk.state_dict().items()}, path)
+    save_file({name: tensor.half() for name, tensor in tensors.items()}, path)
     return path
 
 

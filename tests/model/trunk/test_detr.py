@@ -5,10 +5,9 @@ import torch
 from safetensors.torch import load_file
 
 from fusiontrack_cli.model.trunk import CHANNELS, STRIDES, load_trunk
-from fusiontrack_cli.model.trunk.checkpoint import read_trunk
+from fusiontrack_cli.model.trunk.checkpoint import read_decoder, read_trunk
 
 RENAMES = [  # from the published names to those of transformers' own ResNet, which needs no timm
-    (r"^model\.", ""),
     (r"conv_encoder\.model", "model"),
     (r"model\.conv1", "model.embedder.embedder.convolution"),
     (r"model\.bn1", "model.embedder.embedder.normalization"),
@@ -29,24 +28,26 @@ def renamed(name):
 
 
 @torch.no_grad()
-def test_it_is_the_front_of_transformers_detr(random_checkpoint, noise, worst_error):
+def test_it_is_transformers_detr(random_checkpoint, noise, worst_error):
     transformers = pytest.importorskip("transformers", minversion="5")
     backbone = transformers.ResNetConfig(out_features=["stage2", "stage3", "stage4"])
-    reference = transformers.DetrModel(transformers.DetrConfig(backbone_config=backbone, decoder_layers=1)).eval()
+    reference = transformers.DetrForObjectDetection(transformers.DetrConfig(backbone_config=backbone, num_labels=91))
     tensors = {renamed(name): tensor for name, tensor in load_file(random_checkpoint).items()}
-    result = reference.load_state_dict(tensors, strict=False)
-    assert not result.unexpected_keys
-    assert all(name.startswith(("decoder", "query")) for name in result.missing_keys)
+    reference.eval().load_state_dict(tensors)
 
     images = noise(2, 96, 160)
     pixels = ((images / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])).movedim(3, 1)
-    c3, c4, _ = reference.backbone.model(pixels).feature_maps
-    encoded = reference(pixels).encoder_last_hidden_state.transpose(1, 2).unflatten(2, (3, 5))
+    c3, c4, _ = reference.model.backbone.model(pixels).feature_maps
+    expected = reference(pixels)
+    encoded = expected.encoder_last_hidden_state.transpose(1, 2).unflatten(2, (3, 5))
     found = read_trunk(random_checkpoint)(images)
     assert [level.shape for level in found] == [
         (2, c, 96 // s, 160 // s) for c, s in zip(CHANNELS, STRIDES, strict=True)
     ]
     assert worst_error(found, [c3, c4, encoded]) < 1e-4
+    logits, cxcywh, queries = read_decoder(random_checkpoint)(found[-1])
+    decoded = [expected.logits, expected.pred_boxes, expected.last_hidden_state]
+    assert worst_error([logits, cxcywh.sigmoid(), queries], decoded) < 1e-4
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 from onnx import TensorProto, numpy_helper
 
-from fusiontrack_cli.model.trunk import int8, load_trunk
+from fusiontrack_cli.model.trunk import int8, load_decoder, load_trunk
 from fusiontrack_cli.model.trunk.calibration import calibrate
-from fusiontrack_cli.model.trunk.checkpoint import FILENAME, REPOSITORY, REVISION, read_trunk
+from fusiontrack_cli.model.trunk.checkpoint import FILENAME, REPOSITORY, REVISION, read_decoder, read_trunk
 from fusiontrack_cli.model.trunk.export import GraphBuilder, export_int8
 from fusiontrack_cli.model.trunk.recalibrate import sample_crops
 
@@ -50,6 +50,13 @@ def test_one_graph_follows_the_module_at_any_size(graph, reference, noise, worst
         found = trunk(noise(*shape))
         assert worst_error(found, reference(noise(*shape))) < 0.06
         assert all(level.is_contiguous(memory_format=torch.channels_last) for level in found)
+
+
+def test_the_decoders_graph_follows_its_module(cache, random_checkpoint, worst_error):
+    decoder, reference = load_decoder(CPU), read_decoder(random_checkpoint)
+    for shape in [(1, 256, 3, 5), (2, 256, 4, 2)]:
+        grids = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        assert worst_error(decoder(grids), reference(grids)) < 0.03
 
 
 def test_results_depend_on_neither_batch_nor_threads_nor_later_calls(graph, noise, monkeypatch):

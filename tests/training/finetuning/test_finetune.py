@@ -40,7 +40,7 @@ def finetune(run, start, tmp_path):
 def export(data, tmp_path):
     """As CVAT writes one: no seqinfo.ini and no images. The last frames are not labelled, and one box has no size."""
 
-    def export(tracks=True, last=15):
+    def export(tracks=True, last=15, names="fish\ncrab\n"):
         rows = np.loadtxt(data / "train/street/gt/gt.txt", delimiter=",")
         rows = rows[rows[:, 0] <= last]
         rows[:, 7] = 1 + rows[:, 1] % 2
@@ -48,24 +48,27 @@ def export(data, tmp_path):
         rows[0, 4:6] = 0
         (tmp_path / "export/gt").mkdir(parents=True)
         np.savetxt(tmp_path / "export/gt/gt.txt", rows, "%g", ",")
-        (tmp_path / "export/gt/labels.txt").write_text("fish\ncrab\n")
+        (tmp_path / "export/gt/labels.txt").write_text(names)
         archive = shutil.make_archive(tmp_path / "labels", "zip", tmp_path / "export")
         return archive, "--video", data / "train/street/video.mp4"
 
     return export
 
 
-def script_scores(monkeypatch, *hotas):
-    """Each scoring gives the next HOTA. Returns the weights that were scored."""
+def script_scores(monkeypatch, *hotas, scant=False):
+    """Each scoring gives the next HOTA, to every class. Returns the weights that were scored."""
     remaining, scored = list(hotas), []
 
     def score(self, model, *_):
         scored.append({name: tensor.half() for name, tensor in model.state_dict().items()})
-        scores = SimpleNamespace(hota=remaining.pop(0), classes={}, summary=lambda: {"DetA": 0, "AssA": 0})
-        return held_out.Result(scores, model.config.tracking)
+        hota = remaining.pop(0)
+        classes = dict.fromkeys(model.config.classes, SimpleNamespace(hota=hota))
+        scores = SimpleNamespace(hota=hota, classes=classes, summary=lambda: {"DetA": 0, "AssA": 0})
+        return held_out.Result(scores, model.config)
 
     monkeypatch.setattr(held_out.HeldOut, "first_score", score)
     monkeypatch.setattr(held_out.HeldOut, "score", score)
+    monkeypatch.setattr(held_out.HeldOut, "is_scant", scant)
     return scored
 
 
@@ -118,6 +121,23 @@ def test_the_neck_changes_only_for_a_clear_gain(finetune, data, monkeypatch, gai
     assert ("undone" in finetune(data / "train", *BRIEF)) != stays
     necks = [weights["encoder.neck.laterals.0.0.weight"] for weights in scored]
     assert [not torch.equal(neck, necks[0]) for neck in necks] == [False, False, True, stays]
+
+
+@pytest.mark.parametrize(("last", "kept"), [(53, 50), (70, 70)])
+def test_with_little_to_judge_by_only_a_clear_gain_counts(finetune, data, monkeypatch, last, kept):
+    script_scores(monkeypatch, 50, 40, 40, last, scant=True)
+    assert f"50.0 before, {kept}.0 after" in finetune(data / "train", *BRIEF)
+
+
+@pytest.mark.parametrize(("hotas", "detr_only"), [((50, 55, 51, 56, 52), ("Cars", "bus")), ((50, 90, 91), ())])
+def test_cocos_classes_stay_with_detr_until_ours_are_clearly_better(
+    finetune, export, monkeypatch, tmp_path, hotas, detr_only
+):
+    script_scores(monkeypatch, *hotas)
+    output = finetune(*export(names="Cars\nbus\n"), *BRIEF)
+    assert "Known from COCO: Cars, bus" in output and "New to the model" not in output
+    assert f"50.0 before, {hotas[-1]}.0 after" in output
+    assert load_model(tmp_path / "my.safetensors").config.detr_only == detr_only
 
 
 def test_the_schedule_fills_the_budget_and_leaves_time_to_score(finetune, data, monkeypatch):

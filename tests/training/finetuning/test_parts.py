@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from fusiontrack_cli import Tracker
 from fusiontrack_cli.data.dataset import read_dataset
+from fusiontrack_cli.training import pool
 from fusiontrack_cli.training.batches import Batch
-from fusiontrack_cli.training.finetuning import pool
 from fusiontrack_cli.training.finetuning.classes import PRIOR, with_classes
 from fusiontrack_cli.training.finetuning.clips import MOST_GROWTH, sources_of, suited_size
 from fusiontrack_cli.training.finetuning.held_out import LEAST_FRAMES, HeldOut
@@ -27,9 +28,9 @@ def training(dataset, tmp_path):
     return split(dataset, tmp_path, tmp_path, 1000)[0]
 
 
-def pooled(model, training, folder, step):
-    stage = msgspec.structs.replace(plan(model, 1, 2, True, False)[step].stage, frames=2)
-    return pool.PooledBatches(stage, sources_of(training, 128, folder), 0, 16, [range(2)], 1, model)
+def pooled(model, training, folder, step, **changes):
+    stage = msgspec.structs.replace(plan(model, 1, 2, True, False)[step].stage, frames=2, **changes)
+    return pool.PooledBatches(stage, sources_of(training, 128, folder), 0, model.config, [range(2)], model)
 
 
 def test_the_end_is_held_out_and_never_reaches_training(dataset, tmp_path):
@@ -53,12 +54,28 @@ def test_small_objects_get_a_larger_size(training):
 
 def test_known_classes_keep_their_scores_and_new_ones_start_blank(model):
     images = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
-    mixed = with_classes(model, ["car", "pedestrian"])
+    mixed = with_classes(model, ["fish", "pedestrian"])
     before, after = (m.proposals(m.encoder(images, torch.tensor([[64.0, 64]]))).logits for m in (model, mixed))
     torch.testing.assert_close(after[..., 1], before[..., 0])
     assert after[..., 0].sigmoid().detach().numpy() == pytest.approx(PRIOR, rel=1e-4)
     own, copied = (m.decoder.layers[-1].tracking.classify.weight for m in (model, mixed))
     assert torch.equal(copied, own.expand(2, -1))
+
+
+def test_one_of_cocos_classes_is_tracked_as_before(model):
+    picture = np.random.default_rng(0).integers(256, size=(96, 128, 3), dtype=np.uint8)
+    before, after = Tracker(model.eval(), classes=["car"]), Tracker(with_classes(model, ["Cars"]))
+    expected, found = (tracker.update(picture) for tracker in (before, after))
+    assert len(expected.ids) == 1 and found.classes.tolist() == [0]
+    assert np.array_equal(found.xyxy, expected.xyxy) and np.array_equal(found.scores, expected.scores)
+
+
+def test_few_held_out_pictures_leave_the_thresholds_alone(model, dataset, monkeypatch):
+    tried, track = [], HeldOut._track
+    monkeypatch.setattr(HeldOut, "_track", lambda self, *args: tried.append(len(args[1])) or track(self, *args))
+    for copies in (1, 4):
+        HeldOut(Part([Stretch(dataset.sequences[0], range(3, 13))] * copies), CPU).score(model.eval())
+    assert tried == [1] + [4] * 4
 
 
 @pytest.mark.parametrize("step", [0, 1, 2])
@@ -68,23 +85,24 @@ def test_pooled_features_are_those_of_the_pictures(model, training, tmp_path, st
     found, expected = batch.encoded(model), Batch.encoded(batch, model)
     assert found.shapes == expected.shapes
     torch.testing.assert_close(found.values, expected.values, rtol=0, atol=5e-3)
+    torch.testing.assert_close(found.coco.tensors(), expected.coco.tensors())
 
 
-def test_the_pool_reuses_clips_within_its_memory(model, training, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "POOL_BYTES", 6 << 20)
-    batches, clips, largest = pooled(model, training, tmp_path, 1), set(), 0
-    for number in range(6 * pool.REUSE):
+def test_the_pool_reuses_clips_within_its_memory(model, training, tmp_path):
+    changes = {"pool_gigabytes": 6 / 1024, "reuse": 4, "sizes": ((128, 96), (96, 128))}
+    batches, clips, largest = pooled(model, training, tmp_path, 1, **changes), set(), 0
+    for number in range(6 * 4):
         (batch,) = batches[number]
         clips |= {clip.numpy().tobytes() for clip in batch.images.unbind(1)}
         held = [tensor for clip in batches.pool.values() for tensor in (clip.images, *vars(clip.maps).values())]
         largest = max(largest, sum(tensor.nbytes for tensor in held))
     assert len(clips) == 6 * 2
-    assert pool.POOL_BYTES / 2 < largest <= pool.POOL_BYTES
-    assert torch.equal(pooled(model, training, tmp_path, 1)[number][0].images, batch.images)
+    assert 3 << 20 < largest <= 6 << 20
+    assert torch.equal(pooled(model, training, tmp_path, 1, **changes)[number][0].images, batch.images)
 
 
 def test_box_clips_stand_for_every_class(model, training, tmp_path):
-    batches, rng = replace(pooled(model, training, tmp_path, 2), classes=3), np.random.default_rng(0)
+    batches, rng = pooled(with_classes(model, "abc"), training, tmp_path, 2), np.random.default_rng(0)
     clips = [batches.box_clip(rng, 0) for _ in range(20)]
     assert all(torch.equal(clip.truth.classes.unique(), clip.detections.classes.unique()) for clip in clips)
     assert {int(clip.truth.classes.max()) for clip in clips} == {0, 1, 2}

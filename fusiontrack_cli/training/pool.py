@@ -1,4 +1,4 @@
-"""Batches for fine-tuning. On a CPU the frozen parts cost most, so a clip goes through them once and is reused."""
+"""Batches for a CPU, on which the frozen parts cost most: a clip goes through them once, and is used several times."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,17 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.coco import CocoObjects
 from fusiontrack_cli.model.encoder import FrozenEncoder
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import Rows
 from fusiontrack_cli.model.trunk import CHANNELS, STRIDES
-from fusiontrack_cli.training.batches import Batch, Batches
+from fusiontrack_cli.training.batches import Batch, Batches, R
 from fusiontrack_cli.training.clips.clip import BoxClip, PixelClip
-
-REUSE = 4
-"""How often a clip is trained on, on average."""
-POOL_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Maps(Rows):
 @dataclass(frozen=True)
 class EncodedClip(PixelClip):
     maps: Maps
+    coco: CocoObjects | None
 
 
 @dataclass(frozen=True)
@@ -38,37 +36,25 @@ class EncodedBatch(Batch):
     """past_neck: the neck is frozen too, and the maps are its output"""
 
     maps: Maps
+    coco: CocoObjects | None
     past_neck: bool
 
     def encoded(self, model: FusionTrack) -> FeaturePyramid:
         levels, size = [level.flatten(0, 1) for level in vars(self.maps).values()], self.picture_sizes()
+        coco = self.coco and self.coco.map(lambda tensor: tensor.flatten(0, 1))
         if not self.past_neck:
-            return _frozen_encoder(model).neck([level.permute(0, 3, 1, 2) for level in levels], size)
+            return replace(
+                _frozen_encoder(model).neck([level.permute(0, 3, 1, 2) for level in levels], size), coco=coco
+            )
         values = torch.cat([level.flatten(1, 2) for level in levels], 1).float()
-        return FeaturePyramid(values, tuple((level.shape[1], level.shape[2]) for level in levels), size)
+        return FeaturePyramid(values, tuple((level.shape[1], level.shape[2]) for level in levels), size, coco)
 
 
 @dataclass(frozen=True)
-class OwnBatches(Batches):
-    """The imitated detector knows no classes, so each box clip stands for one of the model's in turn."""
+class PooledBatches(Batches):
+    """Each slot of the batch gets a new clip every `stage.reuse` batches, and in between draws one of its recent ones.
 
-    classes: int
-
-    def box_clip(self, rng: np.random.Generator, number: int) -> BoxClip:
-        clip, index = super().box_clip(rng, number), int(rng.integers(self.classes))
-        truth, detections = clip.truth, clip.detections
-        return replace(
-            clip,
-            truth=truth.replace(classes=truth.classes + index),
-            detections=detections.replace(classes=detections.classes + index),
-        )
-
-
-@dataclass(frozen=True)
-class PooledBatches(OwnBatches):
-    """Each slot of the batch gets a new clip every REUSE batches, and in between draws one of its recent ones.
-
-    The stage must have one size. Which clip a slot holds depends on the batch's number alone.
+    New clips take the stage's sizes in turn. Which clip a slot holds depends on the batch's number alone.
     """
 
     model: FusionTrack
@@ -83,37 +69,49 @@ class PooledBatches(OwnBatches):
         """How many clips each slot keeps."""
         channels = [self.model.config.dim] * len(STRIDES) if self.past_neck else CHANNELS
         pixel = 3 + sum(2 * count / stride**2 for count, stride in zip(channels, STRIDES, strict=True))
-        batch = pixel * np.prod(self.stage.sizes[0]) * self.stage.frames * self.stage.pixels.count
-        return max(1, int(POOL_BYTES / batch))
+        batch = pixel * np.prod(self.stage.sizes, 1).mean() * self.stage.frames * self.stage.pixels.count
+        return max(1, int(self.stage.pool_gigabytes * 2**30 / batch))
+
+    def size_of(self, number: int) -> tuple[int, int]:
+        return self.stage.sizes[number % len(self.stage.sizes)]
 
     def pixel_clip(self, rng: np.random.Generator, number: int, slot: int) -> PixelClip:
-        newest, turn = divmod(number, REUSE)
+        newest, turn = divmod(number, self.stage.reuse)
         self.pool.pop((slot, newest - self.depth), None)
-        age = int(rng.integers(min(self.depth, newest + 1))) if turn else 0
-        if (key := (slot, newest - age)) not in self.pool:
+        kept = range(newest, max(-1, newest - self.depth), -1) if turn else [newest]
+        size = self.size_of(self.rng(number).choice(kept))  # the same for every slot
+        key = slot, int(rng.choice([each for each in kept if self.size_of(each) == size]))
+        if key not in self.pool:
             self.pool[key] = self.fresh_clip(key[1], slot)
         return self.pool[key]
 
     @torch.no_grad()
     def fresh_clip(self, number: int, slot: int) -> EncodedClip:
         clip = super().pixel_clip(self.rng(number, 1 + slot, 1), number, slot)
-        first, *rest = (self._maps(image[None]) for image in clip.images)
-        return EncodedClip(**vars(clip), maps=first.map(lambda *levels: torch.cat(levels), *rest))
+        maps, coco = zip(*(self._encoded(image[None]) for image in clip.images), strict=True)
+        return EncodedClip(**vars(clip), maps=Maps.joined(maps), coco=coco[0] and CocoObjects.joined(coco))
 
     def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], dice: Tensor, given: int) -> Batch:
         batch = super().collate(pixel_clips, box_clips, dice, given)
-        if not (maps := [clip.maps for clip in pixel_clips if isinstance(clip, EncodedClip)]):
+        if not (clips := [clip for clip in pixel_clips if isinstance(clip, EncodedClip)]):
             return batch
-        stacked = maps[0].map(lambda *levels: torch.stack(levels, 1), *maps[1:])
-        return EncodedBatch(**vars(batch), maps=stacked, past_neck=self.past_neck)
+        maps, coco = _stacked([clip.maps for clip in clips]), [clip.coco for clip in clips if clip.coco]
+        return EncodedBatch(**vars(batch), maps=maps, coco=_stacked(coco) if coco else None, past_neck=self.past_neck)
 
-    def _maps(self, images: Tensor) -> Maps:
+    def _encoded(self, images: Tensor) -> tuple[Maps, CocoObjects | None]:
         encoder = _frozen_encoder(self.model)
         if not self.past_neck:
-            return Maps(*(level.permute(0, 2, 3, 1).half() for level in encoder.trunk(images)))
-        pyramid = encoder(images, torch.tensor([self.stage.sizes[0]], dtype=torch.float32))
+            maps, coco = encoder.frozen(images)
+            return Maps(*(level.permute(0, 2, 3, 1).half() for level in maps)), coco
+        pyramid = encoder(images, torch.ones(1, 2))
         levels = pyramid.values.half().split([height * width for height, width in pyramid.shapes], 1)
-        return Maps(*(level.unflatten(1, shape) for level, shape in zip(levels, pyramid.shapes, strict=True)))
+        shaped = (level.unflatten(1, shape) for level, shape in zip(levels, pyramid.shapes, strict=True))
+        return Maps(*shaped), pyramid.coco
+
+
+def _stacked(clips: list[R]) -> R:
+    """(frames, ...) each give (frames, clips, ...)."""
+    return clips[0].map(lambda *tensors: torch.stack(tensors, 1), *clips[1:])
 
 
 def _frozen_encoder(model: FusionTrack) -> FrozenEncoder:
