@@ -109,4 +109,5 @@ def test_a_fine_tuned_model_tracks(shell):
     shell.run("track data/val/street-3 --model tuned.safetensors --no-video -o tuned")
     assert shell.hota("--data data --only street-3 --results tuned") > LEAST_HOTA
     shell.run("track data/val/street-3 --no-video -o untuned")
-    assert (shell.folder / "tuned/street-3.txt").read_text() != (shell.folder / "untuned/street-3.txt").read_text()
+    tuned, untuned = ((shell.folder / name / "street-3.txt").read_text() for name in ("tuned", "untuned"))
+    assert (tuned == untuned) == ("Nothing beat the starting weights" in said)  # a few batches may gain nothing
