@@ -23,7 +23,7 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import LabelledSequence
 from fusiontrack_cli.evaluation.metrics import combine, score
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model.checkpoint import load_model
+from fusiontrack_cli.model.loading.checkpoint import load_model
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.tracking.camera import at_rest

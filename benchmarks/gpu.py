@@ -14,8 +14,8 @@ import time
 import numpy as np
 import torch
 
-from fusiontrack_cli.data.scenes import Scene
-from fusiontrack_cli.model.checkpoint import load_model, shipped_models
+from fusiontrack_cli.data.synthetic.scenes import Scene
+from fusiontrack_cli.model.loading.checkpoint import load_model, shipped_models
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.tracking.frames import ArrayPicture, input_size
 from fusiontrack_cli.tracking.tracker import Tracker

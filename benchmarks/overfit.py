@@ -20,10 +20,10 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import open_sequence
 from fusiontrack_cli.media.source import open_source
 from fusiontrack_cli.model.boxes import pairwise_iou
-from fusiontrack_cli.model.device import choose_device
+from fusiontrack_cli.model.loading.pretrained import initialise
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS
-from fusiontrack_cli.model.pretrained import initialise
+from fusiontrack_cli.runtime.device import choose_device
 from fusiontrack_cli.training.batches import DICE, Batch
 from fusiontrack_cli.training.clips.clip import PixelClip, Truth, at_frames
 from fusiontrack_cli.training.criterion import Carried

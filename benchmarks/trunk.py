@@ -12,12 +12,12 @@ import numpy as np
 import torch
 import typer
 from PIL import Image
+from recalibrate import sample_crops
 from torch import Tensor
 from torch.nn import functional as F
 
-from fusiontrack_cli.model.trunk import Frozen, load_trunk
-from fusiontrack_cli.model.trunk.checkpoint import find_checkpoint, read_trunk
-from fusiontrack_cli.model.trunk.recalibrate import sample_crops
+from fusiontrack_cli.model.encoders.trunk import Frozen, load_trunk
+from fusiontrack_cli.model.encoders.trunk.checkpoint import find_checkpoint, read_trunk
 
 
 def as_jpeg(images: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ import pytest
 
 from fusiontrack_cli import Tracker
 from fusiontrack_cli.data.labels import Boxes
-from fusiontrack_cli.data.sample import write_sample
 from fusiontrack_cli.data.sequences import find_sequences, open_sequence
+from fusiontrack_cli.data.synthetic.sample import write_sample
 from fusiontrack_cli.evaluation.metrics import score
 from fusiontrack_cli.media.source import open_source
 

@@ -13,7 +13,7 @@ import av
 import numpy as np
 import pytest
 
-from fusiontrack_cli.data.sample import write_sample
+from fusiontrack_cli.data.synthetic.sample import write_sample
 
 EXECUTABLE = Path(sysconfig.get_path("scripts"), "fusiontrack")
 LEAST_HOTA = 55  # the shipped weights score over 70

@@ -51,7 +51,7 @@ def finetune(
 ) -> None:
     """Tune detection and association on your own labels and classes. Then: track --model FILE.safetensors"""
     deadline = time.monotonic() + 60 * minutes
-    from fusiontrack_cli.model.device import choose_device
+    from fusiontrack_cli.runtime.device import choose_device
     from fusiontrack_cli.runtime.processes import process_group
     from fusiontrack_cli.training.finetuning.session import Job, run_job
     from fusiontrack_cli.training.scale import Scale

@@ -11,7 +11,7 @@ def sample(
     folder: Annotated[Path, typer.Option("--output", "-o", help="A new or empty folder.")] = Path("sample-data"),
 ) -> None:
     """Write a small generated, labelled dataset for trying every command."""
-    from fusiontrack_cli.data.sample import VIDEOS, is_sample, write_sample
+    from fusiontrack_cli.data.synthetic.sample import VIDEOS, is_sample, write_sample
 
     if is_sample(folder):
         typer.echo(f"{folder} holds the sample already. Try:")

@@ -26,7 +26,7 @@ def train(
     workers: Workers = None,
 ) -> None:
     """Train a model by a recipe. After an interruption, the same command goes on where it stopped."""
-    from fusiontrack_cli.model.device import choose_device
+    from fusiontrack_cli.runtime.device import choose_device
     from fusiontrack_cli.runtime.processes import process_group
     from fusiontrack_cli.training.recipe import read_recipe
     from fusiontrack_cli.training.run import run_recipe

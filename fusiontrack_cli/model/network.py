@@ -5,21 +5,21 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fusiontrack_cli.model.coco_proposals import CocoProposals
+from fusiontrack_cli.model.association.reid import Signature
 from fusiontrack_cli.model.config import ModelConfig
-from fusiontrack_cli.model.decoder import JointDecoder
-from fusiontrack_cli.model.deformable_encoder import DeformableEncoder
-from fusiontrack_cli.model.encoder import FrozenEncoder
-from fusiontrack_cli.model.heads import Prediction
-from fusiontrack_cli.model.kalman import KalmanFilter
-from fusiontrack_cli.model.memory import FusedMemory
-from fusiontrack_cli.model.position_predictor import PositionPredictor
-from fusiontrack_cli.model.proposals import LearnedQueries, Proposals
-from fusiontrack_cli.model.pyramid import FeaturePyramid
+from fusiontrack_cli.model.decoder.coco_proposals import CocoProposals
+from fusiontrack_cli.model.decoder.heads import Prediction
+from fusiontrack_cli.model.decoder.joint import JointDecoder
+from fusiontrack_cli.model.decoder.proposals import LearnedQueries, Proposals
+from fusiontrack_cli.model.decoder.shared import SharedDecoder
+from fusiontrack_cli.model.encoders.deformable import DeformableEncoder
+from fusiontrack_cli.model.encoders.frozen import FrozenEncoder
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
+from fusiontrack_cli.model.memory.fused import FusedMemory
+from fusiontrack_cli.model.memory.query_group import GroupMemory
+from fusiontrack_cli.model.motion.kalman import KalmanFilter
+from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
 from fusiontrack_cli.model.queries import Objects
-from fusiontrack_cli.model.query_group import GroupMemory
-from fusiontrack_cli.model.shared_decoder import SharedDecoder
-from fusiontrack_cli.model.signature import Signature
 
 
 @dataclass(frozen=True)

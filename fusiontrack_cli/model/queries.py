@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from fusiontrack_cli.model.association.class_votes import ClassVotes
+from fusiontrack_cli.model.association.history import History
 from fusiontrack_cli.model.boxes import pairwise_iou
-from fusiontrack_cli.model.class_votes import ClassVotes
-from fusiontrack_cli.model.heads import Prediction
-from fusiontrack_cli.model.history import History
-from fusiontrack_cli.model.pyramid import FeaturePyramid
+from fusiontrack_cli.model.decoder.heads import Prediction
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import Rows
 
 RECLASSIFIED_IOU = 0.5

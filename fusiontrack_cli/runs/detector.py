@@ -8,7 +8,7 @@ import numpy as np
 from fusiontrack_cli.data.classes import choose_classes
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.frame import Frame
-from fusiontrack_cli.model.hub import disable_telemetry
+from fusiontrack_cli.model.loading.hub import disable_telemetry
 
 LEAST_SCORE = 0.1  # weak boxes may continue a track; the tracker decides which may start one
 LONGEST_SIDE = 1333  # detectors scale a picture to no more than this
@@ -25,7 +25,7 @@ class HubDetector:
             import transformers
         except ImportError:
             raise InputError("--detector needs `transformers`. Run: pip install transformers timm") from None
-        from fusiontrack_cli.model.device import choose_device
+        from fusiontrack_cli.runtime.device import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -30,8 +30,8 @@ def new_jobs(arguments: Sequence[str], options: Options) -> list[Job]:
 
 def sample_job(folder: Path, options: Options) -> Job:
     """Generates a short labelled video in `folder`."""
-    from fusiontrack_cli.data.sample import FIRST_SEED, FPS, write_scene
-    from fusiontrack_cli.data.scenes import Scene
+    from fusiontrack_cli.data.synthetic.sample import FIRST_SEED, FPS, write_scene
+    from fusiontrack_cli.data.synthetic.scenes import Scene
 
     sequence = folder.absolute() / "sample-input"
     if not sequence.exists():

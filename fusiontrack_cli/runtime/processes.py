@@ -143,7 +143,7 @@ def _own_device(name: str | None, rank: int) -> str | None:
         return name
     import torch
 
-    from fusiontrack_cli.runtime.gpus import gpu_or_cpu
+    from fusiontrack_cli.runtime.device import gpu_or_cpu
 
     if not (gpus := torch.cuda.device_count()):
         return name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.assignment import assign, taken
+from fusiontrack_cli.model.association.assignment import assign, taken
 from fusiontrack_cli.model.boxes import duplicates, non_maximum, pairwise_iou
 from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.model.queries import Affinity, Followed, Objects

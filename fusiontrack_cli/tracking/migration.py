@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.class_votes import ClassVotes
+from fusiontrack_cli.model.association.class_votes import ClassVotes
 from fusiontrack_cli.model.config import ModelConfig
 
 State = dict[str, np.ndarray]

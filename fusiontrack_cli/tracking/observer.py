@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.config import TrackingConfig
-from fusiontrack_cli.model.device import half_precision
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Detections, Observation
+from fusiontrack_cli.runtime.device import half_precision
 from fusiontrack_cli.runtime.graphs import Graphed, map_tensors
 from fusiontrack_cli.tracking.camera import ReferenceFrame, at_rest, motion_through
 from fusiontrack_cli.tracking.frames import Picture, Tick, input_size

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from fusiontrack_cli.model.boxes import warped
 from fusiontrack_cli.model.config import TrackingConfig
-from fusiontrack_cli.model.device import half_precision
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Observation
+from fusiontrack_cli.runtime.device import half_precision
 from fusiontrack_cli.runtime.graphs import Graphed, to_host
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.report import TrackRows

@@ -12,9 +12,9 @@ import torch
 from fusiontrack_cli.data.classes import choose_classes
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import load_model
-from fusiontrack_cli.model.device import choose_device
+from fusiontrack_cli.model.loading.checkpoint import load_model
 from fusiontrack_cli.model.network import FusionTrack
+from fusiontrack_cli.runtime.device import choose_device
 from fusiontrack_cli.tracking import saving
 from fusiontrack_cli.tracking.frames import ArrayPicture, Picture, Tick, numbered
 from fusiontrack_cli.tracking.pipeline import Pipeline

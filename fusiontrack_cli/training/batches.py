@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from fusiontrack_cli.model.config import ModelConfig
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.model.rows import Rows
 from fusiontrack_cli.training.clips.clip import BoxClip, ClipShape, PixelClip, Truth

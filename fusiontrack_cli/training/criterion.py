@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.layers import MASKED
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.tracking.camera import ReferenceFrame
 from fusiontrack_cli.tracking.step import Step, step

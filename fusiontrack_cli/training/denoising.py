@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.class_votes import ClassVotes
-from fusiontrack_cli.model.history import History
+from fusiontrack_cli.model.association.class_votes import ClassVotes
+from fusiontrack_cli.model.association.history import History
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.rows import choose, pack, take
 from fusiontrack_cli.runtime.graphs import FIXED_SHAPES

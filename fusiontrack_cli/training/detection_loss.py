@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.boxes import areas, intersection, iou, refined
-from fusiontrack_cli.model.heads import Prediction
+from fusiontrack_cli.model.decoder.heads import Prediction
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.network import Detected, FusionTrack
-from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import pack, take
 from fusiontrack_cli.training import losses, matching
 from fusiontrack_cli.training.batches import Batch, roll

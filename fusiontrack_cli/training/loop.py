@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from fusiontrack_cli.model.checkpoint import save_model
+from fusiontrack_cli.model.loading.checkpoint import save_model
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.runtime.threads import usable_cores

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fusiontrack_cli.model.boxes import giou, iou, pairwise_iou, sizes, to_cxcywh
-from fusiontrack_cli.model.heads import Prediction
+from fusiontrack_cli.model.decoder.heads import Prediction
 from fusiontrack_cli.model.layers import MASKED
 from fusiontrack_cli.model.queries import Affinity
 from fusiontrack_cli.model.rows import take

@@ -5,9 +5,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from fusiontrack_cli.model.assignment import assign
+from fusiontrack_cli.model.association.assignment import assign
 from fusiontrack_cli.model.boxes import areas, giou, intersection, pairwise_iou, sizes, to_cxcywh
-from fusiontrack_cli.model.heads import Prediction
+from fusiontrack_cli.model.decoder.heads import Prediction
 from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.training.clips.clip import Truth
 

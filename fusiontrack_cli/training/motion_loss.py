@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.assignment import taken
+from fusiontrack_cli.model.association.assignment import taken
 from fusiontrack_cli.model.boxes import giou, heights, to_cxcywh
-from fusiontrack_cli.model.kalman import KalmanFilter
-from fusiontrack_cli.model.position_predictor import PositionPredictor
+from fusiontrack_cli.model.motion.kalman import KalmanFilter
+from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
 from fusiontrack_cli.model.rows import choose, take
 from fusiontrack_cli.training import matching
 from fusiontrack_cli.training.batches import Batch, roll

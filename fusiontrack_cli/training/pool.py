@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.coco import CocoObjects
-from fusiontrack_cli.model.encoder import FrozenEncoder
+from fusiontrack_cli.model.encoders.coco import CocoObjects
+from fusiontrack_cli.model.encoders.frozen import FrozenEncoder
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
+from fusiontrack_cli.model.encoders.trunk import CHANNELS, STRIDES
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.pyramid import FeaturePyramid
 from fusiontrack_cli.model.rows import Rows
-from fusiontrack_cli.model.trunk import CHANNELS, STRIDES
 from fusiontrack_cli.training.batches import Batch, Batches, R
 from fusiontrack_cli.training.clips.clip import BoxClip, PixelClip
 

@@ -7,8 +7,8 @@ import torch
 
 from fusiontrack_cli.atomic import temporary_path
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.loading.pretrained import initialise
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.pretrained import initialise
 from fusiontrack_cli.training.folder import LOCK, locked, remove
 from fusiontrack_cli.training.loop import STATE, WEIGHTS, Trainer
 from fusiontrack_cli.training.monitor import monitored

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fusiontrack_cli.model.assignment import taken
+from fusiontrack_cli.model.association.assignment import taken
 from fusiontrack_cli.model.boxes import iou, pairwise_iou
 from fusiontrack_cli.model.config import TrackingConfig
-from fusiontrack_cli.model.heads import Prediction
+from fusiontrack_cli.model.decoder.heads import Prediction
 from fusiontrack_cli.model.queries import Affinity, Followed, Objects
 from fusiontrack_cli.model.rows import take
 from fusiontrack_cli.tracking.manager import Births, Manager

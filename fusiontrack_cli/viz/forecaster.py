@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import load_model
-from fusiontrack_cli.model.kalman import KalmanFilter
-from fusiontrack_cli.model.position_predictor import PositionPredictor
+from fusiontrack_cli.model.loading.checkpoint import load_model
+from fusiontrack_cli.model.motion.kalman import KalmanFilter
+from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
 from fusiontrack_cli.model.queries import Observation
 from fusiontrack_cli.model.rows import choose
 from fusiontrack_cli.tracking.step import Step

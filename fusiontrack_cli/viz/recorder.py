@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusiontrack_cli.model.attention import DeformableAttention, SelfAttention
 from fusiontrack_cli.model.boxes import TINY, areas, intersection
+from fusiontrack_cli.model.decoder.attention import DeformableAttention, SelfAttention
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Followed, Objects, Observation
 from fusiontrack_cli.model.rows import choose, take

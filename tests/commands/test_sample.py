@@ -3,7 +3,7 @@ from functools import partial
 from typer.testing import CliRunner
 
 from fusiontrack_cli.cli import app
-from fusiontrack_cli.data import sample
+from fusiontrack_cli.data.synthetic import sample
 
 
 def test_sample_is_written_once(tmp_path, monkeypatch):

@@ -17,7 +17,6 @@ import torch
 
 from fusiontrack_cli import Tracker
 from fusiontrack_cli.data.mot import mot_rows
-from fusiontrack_cli.model.checkpoint import save_model
 from fusiontrack_cli.model.config import ModelConfig, TrackingConfig
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.tracking.frames import ArrayPicture
@@ -43,6 +42,8 @@ def boxes(frame):
 
 
 def save_tiny_model():
+    from fusiontrack_cli.model.checkpoint import save_model  # where that commit has it
+
     torch.manual_seed(0)
     sizes = {"dim": 8, "ffn_dim": 8, "heads": 2, "signature_dim": 4}
     model = FusionTrack(ModelConfig(**sizes, tracking=TrackingConfig(claim=0.01)))

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fusiontrack_cli.data.scenes import Scene
+from fusiontrack_cli.data.synthetic.scenes import Scene
 from fusiontrack_cli.model.boxes import warped
 from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.tracking.camera import ReferenceFrame, camera_motion

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fusiontrack_cli import InputError, Tracker
-from fusiontrack_cli.data.scenes import Scene
+from fusiontrack_cli.data.synthetic.scenes import Scene
 from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking import read_ahead, stepper
 from fusiontrack_cli.tracking.frames import ArrayPicture, Tick, input_size

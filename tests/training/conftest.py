@@ -10,8 +10,8 @@ import torch
 from typer.testing import CliRunner
 
 from fusiontrack_cli.cli import app
-from fusiontrack_cli.data.sample import write_scene
-from fusiontrack_cli.data.scenes import Scene
+from fusiontrack_cli.data.synthetic.sample import write_scene
+from fusiontrack_cli.data.synthetic.scenes import Scene
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.recipe import read_recipe
 from fusiontrack_cli.training.sources import open_sources
@@ -62,7 +62,7 @@ boxes = { count = 2, mix = { tracks = 1 } }
 
 
 @pytest.fixture(scope="module")
-def tiny():
+def small_trunk():
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
@@ -92,13 +92,13 @@ def sources(recipe, data, tmp_path_factory):
 
 
 @pytest.fixture
-def model(recipe, tiny):
+def model(recipe, small_trunk):
     torch.manual_seed(0)
     return FusionTrack(recipe.model)
 
 
 @pytest.fixture(scope="module")
-def run(tiny):
+def run(small_trunk):
     """Runs a command in this process, and gives its output."""
 
     def run(*arguments):

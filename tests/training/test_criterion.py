@@ -82,7 +82,7 @@ def test_an_update_that_is_not_finite_is_left_out_and_reported(model, recipe, so
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
-def test_a_track_is_taught_only_the_score_of_its_own_class(tiny, recipe, sources):
+def test_a_track_is_taught_only_the_score_of_its_own_class(small_trunk, recipe, sources):
     model = FusionTrack(msgspec.structs.replace(recipe.model, classes=("person", "dog")))
     terms, _ = Criterion(model, recipe.stages[1])(part(recipe, sources, recipe.stages[1], range(2, 4)), Carried())
     terms["tracking"].backward()

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import load_model, save_model
+from fusiontrack_cli.model.loading.checkpoint import load_model, save_model
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.training import state

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
-from fusiontrack_cli.model import encoder
-from fusiontrack_cli.model.trunk import CHANNELS, STRIDES
+from fusiontrack_cli.model.encoders import frozen
+from fusiontrack_cli.model.encoders.trunk import CHANNELS, STRIDES
 from fusiontrack_cli.training import loop
 
 
@@ -40,8 +40,8 @@ def load_decoder(device):
 
 def shrink(patch):
     """Every batch is logged and saved."""
-    patch(encoder, "load_trunk", load_trunk)
-    patch(encoder, "load_decoder", load_decoder)
+    patch(frozen, "load_trunk", load_trunk)
+    patch(frozen, "load_decoder", load_decoder)
     patch(loop, "LOG_SECONDS", -1)
     patch(loop, "SAVE_SECONDS", -1)
 

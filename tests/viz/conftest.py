@@ -1,20 +1,15 @@
 """Tiny models with random weights, which track something in any video, and a short generated one."""
 
-import runpy
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from fusiontrack_cli.cli import main
-from fusiontrack_cli.data.sample import write_scene
-from fusiontrack_cli.data.scenes import Scene
+from fusiontrack_cli.data.synthetic.sample import write_scene
+from fusiontrack_cli.data.synthetic.scenes import Scene
 from fusiontrack_cli.model.presets import PRESETS
-
-_models = runpy.run_path(str(Path(__file__).parents[1] / "model" / "conftest.py"))
-tiny, build = _models["tiny"], _models["build"]
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from PIL import Image
 from fusiontrack_cli.commands.viz import frame_range
 from fusiontrack_cli.data.mot import read_results
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model.checkpoint import save_model
+from fusiontrack_cli.model.loading.checkpoint import save_model
 from fusiontrack_cli.runs.engine import Engine
 from fusiontrack_cli.viz.recorder import Recorder
 from fusiontrack_cli.viz.subject import Request, Subject, listed

@@ -10,7 +10,7 @@ from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import open_sequence
 from fusiontrack_cli.evaluation.metrics import score
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model.kalman import KalmanFilter
+from fusiontrack_cli.model.motion.kalman import KalmanFilter
 from fusiontrack_cli.viz import overlay, style
 from fusiontrack_cli.viz.attention_maps import DOT_AREA, AttentionMaps, heat
 from fusiontrack_cli.viz.attention_matrix import attention_matrix, block

@@ -8,7 +8,7 @@ import torch
 
 from fusiontrack_cli import Tracker
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model import attention
+from fusiontrack_cli.model.decoder import attention
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.tracking import stepper
 from fusiontrack_cli.viz.forecaster import Forecaster

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from fusiontrack_cli.data.labels import Boxes
-from fusiontrack_cli.data.scenes import Scene
+from fusiontrack_cli.data.synthetic.scenes import Scene
 from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed, occluded
 from fusiontrack_cli.training.clips.camera_effects import degraded, draw_turn, turned
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, draw_frames, log_uniform

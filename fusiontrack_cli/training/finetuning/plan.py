@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from fusiontrack_cli.model.encoder import FrozenEncoder
+from fusiontrack_cli.model.encoders.frozen import FrozenEncoder
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.finetuning.clips import PICTURES, TRACKS
 from fusiontrack_cli.training.recipe import Clips, Dataset, Recipe, Stage, Teaching

@@ -11,7 +11,7 @@ import torch
 
 from fusiontrack_cli.data.dataset import Dataset, read_dataset
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.checkpoint import load_model, save_model, shipped_models
+from fusiontrack_cli.model.loading.checkpoint import load_model, save_model, shipped_models
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.finetuning.classes import new_classes, with_classes
 from fusiontrack_cli.training.finetuning.clips import sources_of, suited_size

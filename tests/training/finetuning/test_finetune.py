@@ -14,7 +14,7 @@ from PIL import Image
 from fusiontrack_cli.data.sequences import find_sequences
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.source import open_source
-from fusiontrack_cli.model.checkpoint import load_model, save_model
+from fusiontrack_cli.model.loading.checkpoint import load_model, save_model
 from fusiontrack_cli.training.finetuning import held_out, session
 from fusiontrack_cli.training.update import Updater
 

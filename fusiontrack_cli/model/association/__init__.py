@@ -1,0 +1,1 @@
+"""Which object is which track: by position, by motion and by appearance."""

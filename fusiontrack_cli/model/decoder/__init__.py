@@ -1,0 +1,1 @@
+"""From features and track queries to boxes and scores."""

@@ -1,0 +1,70 @@
+"""The trainable part of the default encoder: a small feature pyramid over the frozen trunk."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
+
+DEPTHS = (2, 3, 2)
+"""Blocks at strides 8, 16 and 32."""
+
+
+class _Depthwise(torch.autograd.Function):
+    """A 5×5 depthwise convolution. On a CPU, PyTorch's own gradient of its weights takes half of the neck's training
+    time. That gradient is itself a depthwise convolution, of the maps with their gradient, which is fast.
+    """
+
+    @staticmethod
+    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(maps, weight)
+        return F.conv2d(maps, weight, bias, padding=2, groups=len(weight))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        maps, weight = (tensor.to(gradient.dtype) for tensor in context.saved_tensors)
+        convolve = partial(F.conv2d, padding=2, groups=len(weight))
+        each = [convolve(one[None], its[:, None]) for one, its in zip(maps, gradient, strict=True)]
+        return convolve(gradient, weight.flip(2, 3)), torch.cat(each).sum(0)[:, None], gradient.sum((0, 2, 3))
+
+
+class Block(nn.Module):
+    """A ConvNeXt block on (batch, height, width, dim). It keeps no batch statistics, so any batch size trains it."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.spatial = nn.Conv2d(dim, dim, 5, padding=2, groups=dim)
+        self.channels = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 2 * dim), nn.GELU(), nn.Linear(2 * dim, dim))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        planes = maps.permute(0, 3, 1, 2)
+        mixed = _Depthwise.apply(planes, *self.spatial.parameters()) if maps.is_cpu else self.spatial(planes)
+        return maps + self.channels(mixed.permute(0, 2, 3, 1))
+
+
+class Neck(nn.Module):
+    def __init__(self, channels: Sequence[int], dim: int) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(nn.Sequential(nn.Linear(c, dim), nn.LayerNorm(dim)) for c in channels)
+        self.blocks = nn.ModuleList(nn.Sequential(*[Block(dim) for _ in range(depth)]) for depth in DEPTHS)
+        self.norm = nn.LayerNorm(dim)
+
+    def forward(self, stages: Sequence[Tensor], size: Tensor) -> FeaturePyramid:
+        """Merge the trunk's outputs from the coarsest down.
+
+        stages: (batch, channels, height, width) at strides 8, 16 and 32
+        size:   (batch, 2), the picture's width and height
+        """
+        levels: list[Tensor] = []
+        for stage, lateral, blocks in reversed(list(zip(stages, self.laterals, self.blocks, strict=True))):
+            cells = stage.permute(0, 2, 3, 1)
+            maps = lateral(cells if torch.is_autocast_enabled(cells.device.type) else cells.float())
+            if levels:
+                maps = maps + F.interpolate(levels[0].permute(0, 3, 1, 2), scale_factor=2.0).permute(0, 2, 3, 1)
+            levels.insert(0, blocks(maps))
+        values = self.norm(torch.cat([level.flatten(1, 2) for level in levels], 1)).float()
+        return FeaturePyramid(values, tuple((level.shape[1], level.shape[2]) for level in levels), size)

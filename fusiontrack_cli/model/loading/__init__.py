@@ -1,0 +1,1 @@
+"""Weights: ours, those of published detectors, and downloads."""

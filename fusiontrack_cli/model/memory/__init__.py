@@ -1,0 +1,1 @@
+"""What a tracklet remembers, and how that becomes its next queries."""

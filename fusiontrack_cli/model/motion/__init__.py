@@ -1,0 +1,1 @@
+"""Where a tracklet will be in the next frame."""
