@@ -24,9 +24,10 @@ from fusiontrack_cli.model.loading.pretrained import initialise
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.runtime.device import choose_device
-from fusiontrack_cli.training.batches import DICE, Batch
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.clips.clip import PixelClip, Truth, at_frames
 from fusiontrack_cli.training.criterion import Carried
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import LossWeights, read_recipe, shipped_recipes
 from fusiontrack_cli.training.stages import criterion_for, learning_rate, trainable
 
@@ -95,7 +96,7 @@ def main(
     for number in range(1, steps + 1):
         model.train()
         optimizer.param_groups[0]["lr"] = learning_rate(stage, (number - 1) / steps)
-        terms, _ = criterion(Batch.of([clip], [], torch.rand(frames, 1, DICE)).window(slice(None), where), Carried())
+        terms, _ = criterion(Batch.of([clip], [], torch.rand(frames, 1, NOISE)).window(slice(None), where), Carried())
         optimizer.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(parameters, stage.max_gradient)

@@ -100,7 +100,7 @@ def objects_at():
         config, scores = model.config, torch.as_tensor(scores).float()[None]
         classes = torch.zeros_like(scores).long() if classes is None else torch.as_tensor(classes)[None]
         queries = torch.randn(*scores.shape, config.layers + 1, config.dim)
-        looks, xyxy = torch.zeros(*scores.shape, config.signature_dim), torch.as_tensor(xyxy).float()[None]
-        return Objects(scores >= 0, scores, classes, xyxy, looks, queries, queries[:, :, 1:], queries[:, :, :-1])
+        embeddings, xyxy = torch.zeros(*scores.shape, config.reid_dim), torch.as_tensor(xyxy).float()[None]
+        return Objects(scores >= 0, scores, classes, xyxy, embeddings, queries, queries[:, :, 1:], queries[:, :, :-1])
 
     return objects_at

@@ -26,9 +26,9 @@ class TrackingConfig(Config, frozen=True):
     """How far the rate rises when it is not; None to keep it fixed. A GPU always runs at this rate."""
     floor: Share = 0.2
     """IoU-aware proposals under this score are left out, so that the decoder's work follows the number of people."""
-    birth: Share = 0.38
+    new_track_threshold: Share = 0.38
     """θ_det: a detection above it may start a tracklet."""
-    debut: Share = 0.55
+    confirmation_threshold: Share = 0.55
     """A new tracklet above it is reported at once; the others wait until the track branch confirms them."""
     conf: Share = 0.45
     """θ_conf: a track above it is reported."""
@@ -36,12 +36,12 @@ class TrackingConfig(Config, frozen=True):
     """θ_IoU: a detection that overlaps a track by more starts no tracklet."""
     duplicate_iou: Share = 0.9
     """θ_NMS, for detections and for tracks."""
-    claim: Share = 0.3
-    """The least probability at which a track claims an object."""
+    match_threshold: Share = 0.3
+    """The least probability at which a track is matched to an object."""
     max_lost: Positive = 4.0
     """Seconds without an update after which a tracklet ends."""
-    patience: Positive | None = 0.5
-    """A young tracklet ends sooner: after this many seconds for each time that it was seen."""
+    tentative_age: Positive | None = 0.5
+    """A young tracklet ends sooner: after this many seconds for each time that it was matched."""
     max_tracks: Count = 512
 
 
@@ -71,7 +71,7 @@ class PredictorConfig(Config, frozen=True):
 
     hidden: Count = 64
     first_frame: Annotated[int, msgspec.Meta(ge=2)] = 5
-    """It forecasts once a track has been seen this many times. Until then the anchor is the last box."""
+    """It forecasts once a track has been matched this many times. Until then the anchor is the last box."""
 
 
 class ModelConfig(Config, frozen=True):
@@ -112,9 +112,9 @@ class ModelConfig(Config, frozen=True):
     pair_bias: bool = True
     """Learned features of each nearby track and object bias the self-attention between them."""
     assignment: bool = True
-    """Each track claims at most one object, and refines its box from that object's."""
-    signature_dim: int = 64
-    """The length of the vector that says how an object looks; 0 for none."""
+    """Each track is matched to at most one object, and refines its box from that object's."""
+    reid_dim: int = 64
+    """The length of an object's ReID embedding; 0 for none."""
     camera_motion: bool = True
     coco: bool = False
     """DETR's own decoder is a second source of proposals, and finds the COCO classes that are not among `classes`."""
@@ -124,9 +124,29 @@ class ModelConfig(Config, frozen=True):
     tracking: TrackingConfig = TrackingConfig()
 
     @property
+    def associates(self) -> bool:
+        """The decoder has an association module. The papers leave identity to the self-attention alone."""
+        return self.pair_bias or self.assignment
+
+    @property
+    def takes_given_boxes(self) -> bool:
+        """A box that is refined in a sigmoid needs a picture to be a share of, and given boxes may have none."""
+        return not self.dab
+
+    @property
+    def projects_values(self) -> bool:
+        """Over the frozen encoder, projecting every cell's value would cost more than the rest of the decoder."""
+        return self.encoder != "frozen"
+
+    @property
+    def steps_in_half_precision(self) -> bool:
+        """On a GPU. Without that projection, the track branch is so small that casting costs more than it saves."""
+        return self.projects_values
+
+    @property
     def finds_coco(self) -> bool:
         """DETR's decoder reads the frozen trunk, and its objects are scored and adopted in our way."""
-        return self.coco and self.encoder == "frozen" and self.iou_aware and not self.dab
+        return self.coco and self.encoder == "frozen" and self.iou_aware and self.takes_given_boxes
 
     @property
     def known_classes(self) -> tuple[str, ...]:
@@ -148,9 +168,9 @@ class ModelConfig(Config, frozen=True):
             raise ValueError(f"the {self.encoder} encoder has {levels} levels")
         if self.dim % multiple or self.dim % self.heads:
             raise ValueError(f"`dim` must be a multiple of {multiple} and of `heads`")
-        additions = self.iou_aware or self.pair_bias or self.assignment or self.signature_dim
+        additions = self.iou_aware or self.associates or self.reid_dim
         if self.decoder == "shared" and (additions or self.fuser or not self.dab or self.layers < 2):
             raise ValueError(
                 "the shared decoder needs `dab` and two layers or more, and goes without "
-                "`fuser`, `iou_aware`, `pair_bias`, `assignment` and `signature_dim`"
+                "`fuser`, `iou_aware`, `pair_bias`, `assignment` and `reid_dim`"
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fusiontrack_cli.model.association.reid import Signature
+from fusiontrack_cli.model.association.reid import ReidNetwork
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder.coco_proposals import CocoProposals
 from fusiontrack_cli.model.decoder.heads import Prediction
@@ -39,7 +39,7 @@ class FusionTrack(nn.Module):
         self.proposals = Proposals(config) if config.decoder == "joint" else LearnedQueries(config)
         self.coco_proposals = CocoProposals(config) if config.finds_coco else None
         self.decoder = JointDecoder(config) if config.decoder == "joint" else SharedDecoder(config)
-        self.signature = Signature(config) if config.signature_dim else None
+        self.reid = ReidNetwork(config) if config.reid_dim else None
         self.memory = FusedMemory(config) if config.group is None else GroupMemory(config, config.group)
         self.motion = KalmanFilter() if config.predictor is None else PositionPredictor(config.predictor)
 
@@ -71,7 +71,7 @@ class FusionTrack(nn.Module):
             proposed = self.proposals.select(features, dense, count, floor)
         if self.coco_proposals is not None:
             proposed = self.coco_proposals(features, proposed, count)
-        objects, layers = self.decoder.detect(features, proposed, whole_body)
+        objects, layers = self.decoder.detection_branch(features, proposed, whole_body)
         return Detected(objects, dense, layers)
 
     def objects(self, features: FeaturePyramid, every_class: bool) -> Objects:
@@ -80,8 +80,8 @@ class FusionTrack(nn.Module):
         if not every_class or self.coco_proposals is None:
             return objects
         unlearnt = self.coco_proposals.unlearnt(features)
-        signatures = unlearnt.scores.new_zeros(*unlearnt.scores.shape, self.config.signature_dim)
-        return objects.extended(self.decoder.adopt(unlearnt.replace(signatures=signatures)))
+        embeddings = unlearnt.scores.new_zeros(*unlearnt.scores.shape, self.config.reid_dim)
+        return objects.extended(self.decoder.adopt(unlearnt.replace(embeddings=embeddings)))
 
     def has_learnt(self, classes: Tensor) -> Tensor:
         """Whether the detection branch knows each of these classes."""
@@ -90,8 +90,8 @@ class FusionTrack(nn.Module):
         learnt = self.coco_proposals.learnt
         return learnt[classes.clamp(0, len(learnt) - 1)]
 
-    def describe(self, images: Tensor, size: Tensor, xyxy: Tensor, features: FeaturePyramid | None) -> Tensor:
-        """The signatures (batch, n, signature_dim) of boxes (batch, n, 4) in pictures of `size` (batch, 2)."""
-        if self.signature is None:
+    def embed(self, images: Tensor, size: Tensor, xyxy: Tensor, features: FeaturePyramid | None) -> Tensor:
+        """The ReID embeddings (batch, n, reid_dim) of boxes (batch, n, 4) in pictures of `size` (batch, 2)."""
+        if self.reid is None:
             return xyxy[..., :0]
-        return self.signature(images, xyxy / size.repeat(1, 2)[:, None], features.finest() if features else None)
+        return self.reid(images, xyxy / size.repeat(1, 2)[:, None], features.finest() if features else None)

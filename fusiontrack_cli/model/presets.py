@@ -16,11 +16,13 @@ _DAB_DEFORMABLE_DETR = ModelConfig(
     iou_aware=False,
     pair_bias=False,
     assignment=False,
-    signature_dim=0,
+    reid_dim=0,
     camera_motion=False,
 )
 # Every frame, at the area of 800×1333. A lost track lives for 30 frames of DanceTrack, as in MeMOTR.
-_PLAIN_TRACKING = TrackingConfig(size=1377, rate=None, top_rate=None, debut=0, patience=None, max_lost=1.5)
+_PLAIN_TRACKING = TrackingConfig(
+    size=1377, rate=None, top_rate=None, confirmation_threshold=0, tentative_age=None, max_lost=1.5
+)
 
 PRESETS = {
     "default": ModelConfig(coco=True),
@@ -32,7 +34,7 @@ PRESETS = {
     ),
     "fusiontrack-paper": replace(
         _DAB_DEFORMABLE_DETR,
-        tracking=replace(_PLAIN_TRACKING, birth=0.6, conf=0.4, nms_iou=0.3, duplicate_iou=0.9),
+        tracking=replace(_PLAIN_TRACKING, new_track_threshold=0.6, conf=0.4, nms_iou=0.3, duplicate_iou=0.9),
     ),
     # The detect queries leave tracked objects alone, so nothing is suppressed by overlap.
     "tgformer-paper": replace(
@@ -43,7 +45,7 @@ PRESETS = {
         propagation=False,
         group=GroupConfig(),
         predictor=PredictorConfig(),
-        tracking=replace(_PLAIN_TRACKING, birth=0.5, conf=0.5, nms_iou=1, duplicate_iou=1),
+        tracking=replace(_PLAIN_TRACKING, new_track_threshold=0.5, conf=0.5, nms_iou=1, duplicate_iou=1),
     ),
 }
 

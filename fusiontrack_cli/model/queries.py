@@ -21,14 +21,14 @@ class Detections(Rows):
 
     valid, scores, classes: (batch, objects)
     xyxy:                   (batch, objects, 4)
-    signatures:             (batch, objects, signature_dim), zero without pixels
+    embeddings:             (batch, objects, reid_dim), for ReID; zero without pixels
     """
 
     valid: Tensor
     scores: Tensor
     classes: Tensor
     xyxy: Tensor
-    signatures: Tensor
+    embeddings: Tensor
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,15 @@ class TrackQueries(Rows):
     anchors: Tensor
     history: History
 
+    def each_slot(self, tensor: Tensor, dim: int = 1) -> Tensor:
+        """Repeat what is known of each track for all of its slots: (batch, tracks, ...) to (batch, queries, ...)."""
+        slots = self.queries.shape[2]
+        return tensor if slots == 1 else tensor.repeat_interleave(slots, dim)
+
+    def grouped(self, tensor: Tensor) -> Tensor:
+        """(batch, queries, ...) to (batch, tracks, slots, ...)."""
+        return tensor.unflatten(1, self.queries.shape[1:3])
+
     def may_be(self, objects: Detections) -> Tensor:
         """(batch, tracks, objects) bool: both are there, and the track has been detected as the object's class before.
 
@@ -106,19 +115,19 @@ class Affinity:
 
 
 @dataclass(frozen=True)
-class Followed:
+class TrackOutputs:
     """The track branch's output.
 
     queries:     (batch, tracks, slots, layers + 1, dim), the input query first
     predictions: of each layer, (batch, tracks, slots, ...)
-    affinities:  of each layer; none without the pair bias or the assignment
-    claims:      (batch, tracks), the object that each track claimed or -1; None without the assignment
+    affinities:  of each layer; none without association
+    matches:     (batch, tracks), the object that each track matched or -1; None without the assignment
     newborn, newborn_predictions: of a shared decoder's detect queries, which look only for untracked objects
     """
 
     queries: Tensor
     predictions: list[Prediction]
     affinities: list[Affinity]
-    claims: Tensor | None
+    matches: Tensor | None
     newborn: Objects | None = None
     newborn_predictions: list[Prediction] = field(default_factory=list)

@@ -45,10 +45,10 @@ class GivenBoxes(Columns):
             raise InputError(f"A detection has the score {scores.max():g}. Scale the scores to between 0 and 1.")
         return GivenBoxes(xyxy, scores, classes.astype(np.int64))[(sizes > 0).all(1)]
 
-    def as_detections(self, embedding_dim: int) -> Detections:
+    def as_detections(self, reid_dim: int) -> Detections:
         """A batch of one, with a row of padding if there is no box. Past MAX_OBJECTS, the weakest are left out."""
         best = self[np.argsort(-self.scores, kind="stable")[:MAX_OBJECTS]]
-        valid, embeddings = np.ones(len(best), bool), np.zeros((len(best), embedding_dim), np.float32)
+        valid, embeddings = np.ones(len(best), bool), np.zeros((len(best), reid_dim), np.float32)
         columns = valid, best.scores.clip(0, 1), best.classes, best.xyxy, embeddings
         detections = Detections(*(torch.from_numpy(column[None]) for column in columns))
         return detections if len(best) else detections.padded(1)

@@ -8,8 +8,8 @@ from torch import Tensor
 from fusiontrack_cli.model.association.assignment import assign, taken
 from fusiontrack_cli.model.boxes import duplicates, non_maximum, pairwise_iou
 from fusiontrack_cli.model.config import TrackingConfig
-from fusiontrack_cli.model.queries import Affinity, Followed, Objects
-from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
+from fusiontrack_cli.model.queries import Affinity, Objects, TrackOutputs
+from fusiontrack_cli.tracking.tracklets import Tracklets, TrackUpdate
 
 MAX_OBJECTS = 1024
 """In one frame."""
@@ -17,66 +17,68 @@ MAX_OBJECTS = 1024
 
 @dataclass(frozen=True)
 class Births:
-    """All are (batch, objects): which objects start a tracklet, its key, and whether it is reported at once."""
+    """All are (batch, objects): which objects start a tracklet, its uid, and whether it is reported at once."""
 
     born: Tensor
-    keys: Tensor
-    shown: Tensor
+    uids: Tensor
+    reported: Tensor
 
 
 class Manager:
     """Decides one frame's updates, births and ends. Training has its own, which knows the truth (section 3.7.2).
 
-    frame: (batch,), the frame's number, which makes the keys of its newborn unique
+    frame: (batch,), the frame's number, which makes the uids of its newborn unique
     """
 
     def __init__(self, config: TrackingConfig, frame: Tensor) -> None:
         self.config = config
         self.frame = frame
 
-    def settle(self, tracklets: Tracklets, affinity: Affinity) -> Tensor:
-        return assign(affinity.mutual().detach(), self.config.claim)
+    def match(self, tracklets: Tracklets, affinity: Affinity) -> Tensor:
+        """(batch, tracks): the object that each track matches, or -1."""
+        return assign(affinity.mutual().detach(), self.config.match_threshold)
 
-    def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
+    def track_update(self, tracklets: Tracklets, outputs: TrackOutputs) -> TrackUpdate:
         """Steps 1, 3 and 5 for the tracks: filter them, mark those that update, and end those lost for too long."""
-        final = followed.predictions[-1]
+        final = outputs.predictions[-1]
         # Given detections may have classes that the model doesn't. Their tracks are scored like its last.
         classes = tracklets.classes.clamp(0, final.logits.shape[3] - 1)
         classes = classes[:, :, None, None].expand(-1, -1, final.logits.shape[2], 1)
         slot_scores = final.logits.detach().gather(3, classes)[..., 0].sigmoid()
-        slot = self.best_slots(tracklets, followed, slot_scores)
-        queries, xyxy, scores = (_of_slot(t, slot) for t in (followed.queries, final.xyxy.detach(), slot_scores))
+        slot = self.best_slots(tracklets, outputs, slot_scores)
+        queries, xyxy, scores = (_of_slot(t, slot) for t in (outputs.queries, final.xyxy.detach(), slot_scores))
 
         confident = tracklets.alive & (scores >= self.config.conf)
-        shown = non_maximum(xyxy, scores, tracklets.classes, confident, self.config.duplicate_iou)
-        claims = torch.full_like(tracklets.keys, -1) if followed.claims is None else followed.claims
-        seen = self.found(tracklets, xyxy, shown) if followed.claims is None else claims >= 0
+        reported = non_maximum(xyxy, scores, tracklets.classes, confident, self.config.duplicate_iou)
+        matches = torch.full_like(tracklets.uids, -1) if outputs.matches is None else outputs.matches
+        matched = self.found(tracklets, xyxy, reported) if outputs.matches is None else matches >= 0
         life = torch.full_like(scores, self.config.max_lost)
-        if self.config.patience is not None:
-            life = torch.minimum(life, self.config.patience * tracklets.history.count)
-        return Verdict(queries, xyxy, scores, seen, claims, shown, tracklets.alive & (seen | (tracklets.lost <= life)))
+        if self.config.tentative_age is not None:
+            life = torch.minimum(life, self.config.tentative_age * tracklets.history.count)
+        kept = tracklets.alive & (matched | (tracklets.lost <= life))
+        return TrackUpdate(queries, xyxy, scores, matched, matches, reported, kept)
 
-    def best_slots(self, tracklets: Tracklets, followed: Followed, scores: Tensor) -> Tensor:
+    def best_slots(self, tracklets: Tracklets, outputs: TrackOutputs, scores: Tensor) -> Tensor:
         """(batch, tracks): each track query group speaks through its most confident query."""
         return scores.argmax(2)
 
-    def found(self, tracklets: Tracklets, xyxy: Tensor, shown: Tensor) -> Tensor:
+    def found(self, tracklets: Tracklets, xyxy: Tensor, reported: Tensor) -> Tensor:
         """(batch, tracks): without the assignment, a track that passed the filters counts as found."""
-        return shown
+        return reported
 
-    def births(self, tracklets: Tracklets, verdict: Verdict, objects: Objects, newborn_only: bool = False) -> Births:
+    def births(self, tracklets: Tracklets, update: TrackUpdate, objects: Objects, newborn_only: bool = False) -> Births:
         """Steps 1, 2 and 4 for the detections: filter them, drop those that a track covers, and start the rest.
 
         newborn_only: the detect queries were to leave tracked objects alone, which matters only to a teacher
         """
         count = objects.valid.shape[1]
-        confident = objects.valid & (objects.scores >= self.config.birth)
+        confident = objects.valid & (objects.scores >= self.config.new_track_threshold)
         distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, self.config.duplicate_iou)
-        overlaps = pairwise_iou(verdict.xyxy, objects.xyxy) * (verdict.seen | verdict.shown)[..., None]
+        overlaps = pairwise_iou(update.xyxy, objects.xyxy) * (update.matched | update.reported)[..., None]
         covered = duplicates(overlaps, tracklets.votes.include(objects.classes), self.config.nms_iou)
-        born = distinct & ~covered.any(1) & ~taken(verdict.claims, count)
-        keys = self.frame[:, None] * MAX_OBJECTS + torch.arange(count, device=born.device)
-        return Births(born, keys, objects.scores >= max(self.config.debut, self.config.conf))
+        born = distinct & ~covered.any(1) & ~taken(update.matches, count)
+        uids = self.frame[:, None] * MAX_OBJECTS + torch.arange(count, device=born.device)
+        return Births(born, uids, objects.scores >= max(self.config.confirmation_threshold, self.config.conf))
 
 
 def _of_slot(tensor: Tensor, slot: Tensor) -> Tensor:

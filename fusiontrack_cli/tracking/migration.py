@@ -38,7 +38,8 @@ def _from_format_1(old: State, _: ModelConfig) -> State:
 
     number, time, keyframe_time, interval = old["clock"][:, None]
     frames = old["hindsight.frames"]  # five complex numbers to a row
-    tracklets = under("tracklets.", old)
+    renamed = {"keys": "uids", "shown": "reported", "history.signatures": "history.embeddings"}
+    tracklets = {renamed.get(name, name): array for name, array in under("tracklets.", old).items()}
     votes = ClassVotes.begun(torch.tensor(tracklets.pop("classes")))
     votes = votes.replace(counts=votes.counts * torch.tensor(tracklets["history.count"]).long()[..., None])
     return {

@@ -68,7 +68,7 @@ def observe(
 
     camera, cut = at_rest(len(size), size.device), torch.zeros_like(elapsed, dtype=torch.bool)
     if images is not None:
-        objects = objects.replace(signatures=model.describe(images, size, objects.xyxy, features))
+        objects = objects.replace(embeddings=model.embed(images, size, objects.xyxy, features))
         if before is not None:
             camera, cut, now = motion_through(images, size, objects, before)
     return Observation(objects, features, size, elapsed, camera, cut), now
@@ -117,7 +117,7 @@ class Observer:
     ) -> tuple[Observation, ReferenceFrame | None]:
         config, on_gpu = self._model.config, self._device.type == "cuda"
         size = torch.tensor([(0, 0) if isinstance(f, Tick) else f.size for f in frames], dtype=torch.float32)
-        detections = None if given is None else given.as_detections(config.signature_dim)
+        detections = None if given is None else given.as_detections(config.reid_dim)
         if on_gpu and detections is not None:
             detections = detections.padded(math.ceil(detections.valid.shape[1] / GIVEN_ROWS) * GIVEN_ROWS)
         before = None if images is None or not config.camera_motion else previous.reference or ReferenceFrame.blank()

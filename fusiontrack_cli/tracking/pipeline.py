@@ -67,7 +67,8 @@ class Pipeline:
         if (detect is None or self._schedules_given) and not self.scheduler.due(frame.time - self.report.time):
             return Observed(frame.number, frame.time)
         given = None if detect is None else GivenBoxes.checked(detect())
-        if given is not None and (count := (given.scores >= self.config.birth).sum()) > self.config.max_tracks:
+        count = 0 if given is None else (given.scores >= self.config.new_track_threshold).sum()
+        if count > self.config.max_tracks:
             raise InputError(
                 f"Frame {frame.number} has {count:,} confident detections, and the limit is {self.config.max_tracks}. "
                 "Leave out the weakest, or track parts of the picture apart."

@@ -43,5 +43,5 @@ class TrackerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, o
         if self.rate is not None:
             changes |= {"rate": math.inf if self.rate == "all" else self.rate, "top_rate": None}
         if self.conf is not None:  # whoever asks for weaker tracks also wants weaker detections to start them
-            changes["birth"] = min(config.birth, self.conf)
+            changes["new_track_threshold"] = min(config.new_track_threshold, self.conf)
         return msgspec.structs.replace(config, **changes)

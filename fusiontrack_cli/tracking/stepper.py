@@ -41,18 +41,17 @@ class Stepper:
     def _step_and_read(
         self, observation: Observation, tracklets: Tracklets, number: Tensor
     ) -> tuple[Tracklets, dict[str, Tensor]]:
-        # Our own track branch is so small that casting would cost more than it saves.
-        with half_precision(self._device, wanted=self._model.config.dab):
+        with half_precision(self._device, wanted=self._model.config.steps_in_half_precision):
             after = step(self._model, Manager(self._config, number), observation, tracklets).after
         drift = (warped(after.xyxy, observation.camera) - after.xyxy) / observation.elapsed.clamp(min=1e-3)
         return after, {
             "alive": after.alive,
             "camera": observation.camera,
-            "uids": after.keys,
+            "uids": after.uids,
             "classes": after.classes,
             "scores": after.confidence,
             "matched": after.lost == 0,
-            "reported": after.shown,
+            "reported": after.reported,
             "xyxy": after.xyxy,
             "velocity": self._model.motion.velocity(after.motion) + drift,
         }

@@ -17,11 +17,19 @@ from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.model.rows import Rows
 from fusiontrack_cli.training.clips.clip import BoxClip, ClipShape, PixelClip, Truth
 from fusiontrack_cli.training.clips.imitation import imitate
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import Clips, Stage
 from fusiontrack_cli.training.sources import Sources
 
-DICE = 256
 R = TypeVar("R", bound=Rows)
+
+
+@dataclass(frozen=True)
+class ObjectCounts(Rows):
+    """Both are (frames,)."""
+
+    in_pixel_clips: Tensor
+    in_all_clips: Tensor
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,8 @@ class Batch:
     """The pixel clips, then the box clips. Frames lead, so that a window of them is a slice.
 
     truth:      (frames, clips, rows, ...)
-    objects:    (frames, 2), how many there are in the pixel clips and in all clips; of the whole batch, in a part
-    dice:       (frames, clips, DICE) uniform numbers, for every chance that training takes
+    counts:     of the true objects; in a part, those of the whole batch
+    noise:      (frames, clips, NOISE) uniform numbers, for every chance that training takes
     interval:   (clips,) seconds
     size:       (clips, 2)
     images:     (frames, pixel clips, height, width, 3) uint8
@@ -41,8 +49,8 @@ class Batch:
     """
 
     truth: Truth
-    objects: Tensor
-    dice: Tensor
+    counts: ObjectCounts
+    noise: Tensor
     interval: Tensor
     size: Tensor
     images: Tensor | None
@@ -52,14 +60,14 @@ class Batch:
     given: int
 
     @staticmethod
-    def of(pixel_clips: Sequence[PixelClip], box_clips: Sequence[BoxClip], dice: Tensor, given: int = 0) -> "Batch":
+    def of(pixel_clips: Sequence[PixelClip], box_clips: Sequence[BoxClip], noise: Tensor, given: int = 0) -> "Batch":
         clips: list[PixelClip | BoxClip] = [*pixel_clips, *box_clips]
         sizes = [clip.images.shape[2:0:-1] for clip in pixel_clips] + [clip.size for clip in box_clips]
         truth = _stacked([clip.truth for clip in clips])
         return Batch(
             truth=truth,
-            objects=torch.stack([truth.present[:, :count].sum((1, 2)) for count in (len(pixel_clips), len(clips))], 1),
-            dice=dice,
+            counts=ObjectCounts(truth.present[:, : len(pixel_clips)].sum((1, 2)), truth.present.sum((1, 2))),
+            noise=noise,
             interval=torch.tensor([clip.interval for clip in clips], dtype=torch.float32),
             size=torch.tensor(sizes, dtype=torch.float32),
             images=torch.stack([clip.images for clip in pixel_clips], 1) if pixel_clips else None,
@@ -71,7 +79,7 @@ class Batch:
 
     def __len__(self) -> int:
         """The number of frames."""
-        return len(self.dice)
+        return len(self.noise)
 
     def window(self, frames: slice, device: torch.device) -> Self:
         """Some of the frames, on the device."""
@@ -98,11 +106,8 @@ class Batch:
 
 
 def _stacked(clips: Sequence[R]) -> R:
-    return (
-        type(clips[0])
-        .batched(clips)
-        .map(lambda tensor: tensor.unflatten(0, (len(clips), -1)).transpose(0, 1).contiguous())
-    )
+    batch = type(clips[0]).batched(clips)
+    return batch.map(lambda tensor: tensor.unflatten(0, (len(clips), -1)).transpose(0, 1).contiguous())
 
 
 @dataclass(frozen=True)
@@ -126,12 +131,12 @@ class Batches(Dataset[list[Batch]]):
         rngs = {slot: self.rng(number, 1 + slot) for slot in slots}
         pixel_clips = [self.pixel_clip(rng, number, slot) for slot, rng in rngs.items() if slot < filmed]
         box_clips = [self.box_clip(rng, number) for slot, rng in rngs.items() if slot >= filmed]
-        dice = np.stack([rng.random((self.stage.frames, DICE), np.float32) for rng in rngs.values()], 1)
+        noise = np.stack([rng.random((self.stage.frames, NOISE), np.float32) for rng in rngs.values()], 1)
         given = sum(filmed - round(self.stage.given * filmed) <= slot < filmed for slot in slots)
-        return self.collate(pixel_clips, box_clips, torch.from_numpy(dice), given)
+        return self.collate(pixel_clips, box_clips, torch.from_numpy(noise), given)
 
-    def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], dice: Tensor, given: int) -> Batch:
-        return Batch.of(pixel_clips, box_clips, dice, given)
+    def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], noise: Tensor, given: int) -> Batch:
+        return Batch.of(pixel_clips, box_clips, noise, given)
 
     def pixel_clip(self, rng: np.random.Generator, number: int, slot: int) -> PixelClip:
         clips = self.stage.pixels
@@ -141,7 +146,7 @@ class Batches(Dataset[list[Batch]]):
         """The imitated detector knows no classes, so each box clip stands for one of the model's."""
         clips = self.stage.boxes
         paths = self.sources.boxes[_draw(rng, clips)].paths(rng, self._shape(clips, number))
-        clip, kind = imitate(rng, paths, self.config.signature_dim), int(rng.integers(len(self.config.classes)))
+        clip, kind = imitate(rng, paths, self.config.reid_dim), int(rng.integers(len(self.config.classes)))
         truth, detections = clip.truth, clip.detections
         return replace(
             clip,
@@ -164,13 +169,3 @@ class Batches(Dataset[list[Batch]]):
 def _draw(rng: np.random.Generator, clips: Clips) -> str:
     weights = np.array(list(clips.mix.values()))
     return list(clips.mix)[rng.choice(len(weights), p=weights / weights.sum())]
-
-
-def roll(dice: Tensor, throw: int, *shape: int) -> Tensor:
-    """(clips, *shape) uniform numbers out of (clips, DICE). Each `throw` gives others."""
-    index = torch.arange(int(np.prod(shape)), device=dice.device)
-    return (
-        (dice[:, index % DICE] + dice[:, (index // DICE + 7 * index + 31 * throw + 1) % DICE])
-        .frac()
-        .view(len(dice), *shape)
-    )

@@ -7,20 +7,23 @@ from torch import Tensor
 
 from fusiontrack_cli.model.association.class_votes import ClassVotes
 from fusiontrack_cli.model.association.history import History
+from fusiontrack_cli.model.boxes import sizes
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.rows import choose, pack, take
 from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking.tracklets import Tracklets
-from fusiontrack_cli.training.batches import roll
+from fusiontrack_cli.training.noise import Purpose, uniform
 from fusiontrack_cli.training.recipe import Teaching
 from fusiontrack_cli.training.scale import Scale
-from fusiontrack_cli.training.teacher import FAKE, Lesson
+from fusiontrack_cli.training.teacher import FAKE, FrameTargets
 
 RANDOM = FAKE - 1
-"""The key of a made-up tracklet, which lives for one frame."""
+"""The uid of a made-up tracklet, which lives for one frame."""
 
 
-def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching: Teaching, scale: Scale) -> Tracklets:
+def denoised(
+    model: FusionTrack, tracklets: Tracklets, targets: FrameTargets, teaching: Teaching, scale: Scale
+) -> Tracklets:
     """Give each clip N_t = k_denoise × (the most real tracks in any clip, of any process) rows.
 
     The fakes that began from unmatched detections come first; those that don't fit are removed at random. Rows that
@@ -28,47 +31,44 @@ def denoised(model: FusionTrack, tracklets: Tracklets, lesson: Lesson, teaching:
     """
     if scale.parts > 1:  # the frame step sorts rows only if one is empty, which is the rule in a whole batch
         tracklets = tracklets.take(pack(tracklets.alive, tracklets.alive.shape[1], -tracklets.lost))
-    real = tracklets.alive & (tracklets.keys >= 0)
+    real = tracklets.alive & (tracklets.uids >= 0)
     wanted = (scale.processes.largest(real.sum(1).max()).clamp(min=1) * teaching.denoise).ceil()
     most = teaching.rows or math.inf
     count = int(most if FIXED_SHAPES.get() else min(most, float(wanted)))
     if count > real.shape[1]:
         tracklets = tracklets.padded(count)
-    rank = tracklets.alive * (
-        2 + 2 * (tracklets.keys >= 0) + roll(lesson.dice, 2, tracklets.alive.shape[1]) * (tracklets.keys < 0)
-    )
+    luck = uniform(targets.noise, Purpose.KEPT_FAKES, tracklets.alive.shape[1])
+    rank = tracklets.alive * torch.where(tracklets.uids >= 0, 4.0, 2 + luck)
     tracklets = tracklets.take(rank.argsort(dim=1, descending=True, stable=True)[:, :count])
 
-    empty = (
-        ~tracklets.alive & (roll(lesson.dice, 3, 1) < teaching.random_fakes) & lesson.truth.present.any(1, keepdim=True)
-    )
-    fakes = _random_fakes(model, tracklets, lesson)
+    padding = uniform(targets.noise, Purpose.RANDOM_FAKES, 1) < teaching.random_fakes
+    empty = ~tracklets.alive & padding & targets.truth.present.any(1, keepdim=True)
+    fakes = _random_fakes(model, tracklets, targets)
     tracklets = fakes.map(lambda fake, kept: choose(empty, fake, kept), tracklets)
     return tracklets.replace(alive=tracklets.alive & (torch.arange(count, device=wanted.device) < wanted))
 
 
-def _random_fakes(model: FusionTrack, like: Tracklets, lesson: Lesson) -> Tracklets:
+def _random_fakes(model: FusionTrack, like: Tracklets, targets: FrameTargets) -> Tracklets:
     """Boxes of the true objects' sizes, scattered around them."""
-    count, truth, dice = like.alive.shape[1], lesson.truth, lesson.dice
+    count, truth, noise = like.alive.shape[1], targets.truth, targets.noise
     order = truth.present.float().argsort(dim=1, descending=True, stable=True)
-    picked = truth.take(
-        take(order, (roll(dice, 4, count) * truth.present.sum(1, keepdim=True)).long().clamp(max=order.shape[1] - 1))
-    )
-    size = picked.xyxy[..., 2:] - picked.xyxy[..., :2]
-    corner = picked.xyxy[..., :2] + (4 * roll(dice, 5, count, 2) - 2) * size[..., 1:]
-    xyxy = torch.cat([corner, corner + size * (0.5 + roll(dice, 6, count, 2))], -1)
-    scores = 0.2 * roll(dice, 7, count)
+    places = (uniform(noise, Purpose.FAKE_MODELS, count) * truth.present.sum(1, keepdim=True)).long()
+    picked = truth.take(take(order, places.clamp(max=order.shape[1] - 1)))
+    size = sizes(picked.xyxy)
+    corner = picked.xyxy[..., :2] + (4 * uniform(noise, Purpose.FAKE_CORNERS, count, 2) - 2) * size[..., 1:]
+    xyxy = torch.cat([corner, corner + size * (0.5 + uniform(noise, Purpose.FAKE_SIZES, count, 2))], -1)
+    scores = 0.2 * uniform(noise, Purpose.FAKE_SCORES, count)
     nothing: Tensor = torch.zeros_like(like.alive)
     return Tracklets(
         alive=~nothing,
-        keys=torch.full_like(like.keys, RANDOM),
+        uids=torch.full_like(like.uids, RANDOM),
         votes=ClassVotes.begun(picked.classes),
         xyxy=xyxy,
         confidence=scores,
-        shown=nothing,
-        memory=math.sqrt(12) * (roll(dice, 8, *like.memory.shape[1:]) - 0.5),
+        reported=nothing,
+        memory=math.sqrt(12) * (uniform(noise, Purpose.FAKE_MEMORIES, *like.memory.shape[1:]) - 0.5),
         scores=scores,
         lost=torch.zeros_like(scores),
         motion=model.motion.begin(xyxy),
-        history=History.begun(xyxy, scores, torch.zeros_like(like.history.signatures[:, :, 0])),
+        history=History.begun(xyxy, scores, torch.zeros_like(like.history.embeddings[:, :, 0])),
     )

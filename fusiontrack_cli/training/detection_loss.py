@@ -1,4 +1,4 @@
-"""What supervises the detection branch and the signatures."""
+"""What supervises the detection branch and the ReID network."""
 
 from dataclasses import dataclass
 
@@ -11,19 +11,20 @@ from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.network import Detected, FusionTrack
 from fusiontrack_cli.model.rows import pack, take
 from fusiontrack_cli.training import losses, matching
-from fusiontrack_cli.training.batches import Batch, roll
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.clips.clip import Truth
+from fusiontrack_cli.training.noise import Purpose, uniform
 from fusiontrack_cli.training.recipe import LossWeights
 
 DENSE_WEIGHT = 0.25
 """The first stage has several matched cells for each object."""
 CROWD = 16
 """An object in a picture of so many weighs 1, and one that is alone 3. Otherwise crowds drown out close-ups."""
-SIGNATURE_PEOPLE = 32
+REID_PEOPLE = 32
 
 
 @dataclass(frozen=True)
-class Seen:
+class DetectionPass:
     """The pixel clips of a window, as one batch of frames × clips."""
 
     features: FeaturePyramid
@@ -31,19 +32,21 @@ class Seen:
     truth: Truth
 
 
-def detection_losses(model: FusionTrack, seen: Seen, weights: LossWeights) -> dict[str, Tensor]:
+def detection_losses(model: FusionTrack, detection: DetectionPass, weights: LossWeights) -> dict[str, Tensor]:
     """The first stage and every decoder layer, matched to all the truth. Each term is (frames × clips,)."""
-    aware, dense = model.config.iou_aware, seen.detected.dense
-    truth = seen.truth.take(pack(seen.truth.present | seen.truth.ignored, seen.truth.present.shape[1]))
-    valid, layers = seen.detected.objects.valid, seen.detected.layers
+    aware, dense = model.config.iou_aware, detection.detected.dense
+    truth = detection.truth.take(
+        pack(detection.truth.present | detection.truth.ignored, detection.truth.present.shape[1])
+    )
+    valid, layers = detection.detected.objects.valid, detection.detected.layers
     if not aware or dense is None:
-        terms = {"detection": set_losses(layers, valid, truth, weights, seen.features.size)}
+        terms = {"detection": set_losses(layers, valid, truth, weights, detection.features.size)}
         if dense is not None:
             everywhere = torch.ones_like(dense.xyxy[..., 0], dtype=torch.bool)
-            terms["proposals"] = set_losses([dense], everywhere, truth, weights, seen.features.size)
+            terms["proposals"] = set_losses([dense], everywhere, truth, weights, detection.features.size)
         return terms
 
-    matches, quality = matching.task_aligned(dense, seen.features.cells()[0], truth)
+    matches, quality = matching.task_aligned(dense, detection.features.cells()[0], truth)
     first = DENSE_WEIGHT * losses.prediction_losses(dense, matches, truth, weights, None, quality, quality)
     first = first * losses.judged(dense.xyxy, matches, truth)
 
@@ -76,21 +79,22 @@ def set_losses(layers: list[Prediction], valid: Tensor, truth: Truth, weights: L
     return weights.detection * torch.stack(each).sum((0, 2))
 
 
-def signature_losses(
-    model: FusionTrack, window: Batch, images: Tensor, seen: Seen, weights: LossWeights
+def reid_losses(
+    model: FusionTrack, window: Batch, images: Tensor, detection: DetectionPass, weights: LossWeights
 ) -> dict[str, Tensor]:
     """Between the window's first and last frames, on true boxes made as loose as a detector's."""
     frames, clips = images.shape[:2]
-    if model.signature is None or frames < 2:
+    if model.reid is None or frames < 2:
         return {}
-    clear = (seen.truth.present & (seen.truth.visibility > 0.3)).unflatten(0, (frames, clips))[:: frames - 1]
-    people = pack(clear.any(0), SIGNATURE_PEOPLE, clear.sum(0) + roll(window.dice[0, :clips], 9, clear.shape[2]))
-    truth = seen.truth.take(people.repeat(frames, 1))
-    noise = roll(window.dice[:, :clips].flatten(0, 1), 10, people.shape[1], 4) - 0.5
-    xyxy = refined(truth.xyxy, noise * noise.new_tensor([0.2, 0.1, 0.3, 0.15]))
+    clear = (detection.truth.present & (detection.truth.visibility > 0.3)).unflatten(0, (frames, clips))[:: frames - 1]
+    luck = uniform(window.noise[0, :clips], Purpose.REID_PEOPLE, clear.shape[2])
+    people = pack(clear.any(0), REID_PEOPLE, clear.sum(0) + luck)
+    truth = detection.truth.take(people.repeat(frames, 1))
+    jitter = uniform(window.noise[:, :clips].flatten(0, 1), Purpose.REID_BOXES, people.shape[1], 4) - 0.5
+    xyxy = refined(truth.xyxy, jitter * jitter.new_tensor([0.2, 0.1, 0.3, 0.15]))
     total = xyxy.new_zeros(clips)
-    for context in (seen.features, None):
-        signatures = model.describe(images.flatten(0, 1), seen.features.size, xyxy, context)
-        pairs = signatures.unflatten(0, (frames, clips))[:: frames - 1].transpose(0, 1)
-        total += losses.signature_loss(pairs, clear.take_along_dim(people[None], 2).transpose(0, 1))
-    return {"signature": (weights.signature / 4 * total).expand(frames, clips)}
+    for context in (detection.features, None):
+        embeddings = model.embed(images.flatten(0, 1), detection.features.size, xyxy, context)
+        pairs = embeddings.unflatten(0, (frames, clips))[:: frames - 1].transpose(0, 1)
+        total += losses.reid_loss(pairs, clear.take_along_dim(people[None], 2).transpose(0, 1))
+    return {"reid": (weights.reid / 4 * total).expand(frames, clips)}

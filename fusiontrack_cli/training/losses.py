@@ -14,7 +14,7 @@ from fusiontrack_cli.training.matching import in_ignored_region
 from fusiontrack_cli.training.recipe import LossWeights
 
 FOCAL_ALPHA = 0.25
-SIGNATURE_TEMPERATURE = 0.1
+REID_TEMPERATURE = 0.1
 
 
 def prediction_losses(
@@ -59,32 +59,32 @@ def judged(xyxy: Tensor, matches: Tensor, truth: Truth) -> Tensor:
     return (matches >= 0) | ~(in_ignored_region(xyxy, truth) | hidden.any(1))
 
 
-def identity_loss(affinity: Affinity, keys: Tensor, alive: Tensor, owners: Tensor, valid: Tensor) -> Tensor:
+def identity_loss(affinity: Affinity, uids: Tensor, alive: Tensor, owners: Tensor, valid: Tensor) -> Tensor:
     """Each track should attend to its own object or to "none", and each object be attended by its own track.
 
     Fakes and unowned objects have no identity, so any pairing among them is as good as none.
 
-    keys, alive:   (batch, tracks), true identities, below 0 for fakes
+    uids, alive:   (batch, tracks), true identities, below 0 for fakes
     owners, valid: (batch, objects), likewise
     """
-    keys = keys.clamp(min=-1)
-    right = (keys[..., None] == owners[:, None]) & alive[..., None] & valid[:, None]
+    uids = uids.clamp(min=-1)
+    right = (uids[..., None] == owners[:, None]) & alive[..., None] & valid[:, None]
     right &= affinity.rows[:, :, :-1] > MASKED / 2  # a pair that is too far apart to be compared can't be taught
-    rows = torch.cat([right, (~right.any(2) | (keys < 0))[..., None]], 2)
+    rows = torch.cat([right, (~right.any(2) | (uids < 0))[..., None]], 2)
     columns = torch.cat([right, (~right.any(1) | (owners < 0))[:, None]], 1)
     row_loss = -affinity.rows.masked_fill(~rows, MASKED).logsumexp(2) * alive
     column_loss = -affinity.columns.masked_fill(~columns, MASKED).logsumexp(1) * valid
     return (row_loss.sum(1) + column_loss.sum(1)) / 2
 
 
-def signature_loss(signatures: Tensor, usable: Tensor) -> Tensor:
+def reid_loss(embeddings: Tensor, usable: Tensor) -> Tensor:
     """Within a clip, each person should look more like themselves in the other frame than like anyone else.
 
-    signatures: (clips, 2, people, dim);  usable: (clips, 2, people)
+    embeddings: (clips, 2, people, dim);  usable: (clips, 2, people)
     """
     people = usable.shape[2]
-    flat, present = signatures.flatten(1, 2), usable.flatten(1)
+    flat, present = embeddings.flatten(1, 2), usable.flatten(1)
     itself = torch.eye(2 * people, dtype=torch.bool, device=flat.device)
-    logits = ((flat @ flat.mT).float() / SIGNATURE_TEMPERATURE).masked_fill(itself | ~present[:, None], MASKED)
+    logits = ((flat @ flat.mT).float() / REID_TEMPERATURE).masked_fill(itself | ~present[:, None], MASKED)
     partner = logits.log_softmax(2).roll(people, 2).diagonal(dim1=1, dim2=2)
     return -(partner * usable.all(1).repeat(1, 2)).sum(1)

@@ -32,12 +32,8 @@ def hungarian(prediction: Prediction, valid: Tensor, truth: Truth, nearby_only: 
     distance = ((to_cxcywh(truth.xyxy)[:, :, None] - to_cxcywh(prediction.xyxy)[:, None]) / scale).abs().mean(-1)
     gain = _scores_by_row(prediction, truth) + 2 * overlap - torch.log1p(distance)
     allowed = truth.detectable[..., None] & valid[:, None] & (overlap > (0.1 if nearby_only else -2))
-    gains = (
-        ((gain - gain.amin() + 1 if not nearby_only else gain + 1).clamp(min=1e-3) * allowed)
-        .nan_to_num(0)
-        .cpu()
-        .numpy()
-    )
+    gain = gain + 1 if nearby_only else gain - gain.amin() + 1
+    gains = (gain.clamp(min=1e-3) * allowed).nan_to_num(0).cpu().numpy()
     matches = np.full(valid.shape, -1)
     for match, item in zip(matches, gains, strict=True):
         wanted = np.flatnonzero(item.any(1))

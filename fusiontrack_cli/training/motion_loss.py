@@ -1,19 +1,29 @@
 """Pre-training the position predictor on box tracks (TGFormer, "Implementation Details")."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.association.assignment import taken
 from fusiontrack_cli.model.boxes import giou, heights, to_cxcywh
-from fusiontrack_cli.model.motion.kalman import KalmanFilter
-from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
+from fusiontrack_cli.model.motion.base import MotionModel
 from fusiontrack_cli.model.rows import choose, take
 from fusiontrack_cli.training import matching
-from fusiontrack_cli.training.batches import Batch, roll
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.criterion import Carried, Criterion
+from fusiontrack_cli.training.noise import Purpose, uniform
 
 HORIZON = 3
 """N_pred: the frames ahead that are forecast from every frame."""
+
+
+class Forecast(NamedTuple):
+    """The forecast boxes, the true ones, and which count. Each is (frames × clips, people, ...)."""
+
+    xyxy: Tensor
+    true: Tensor
+    counted: Tensor
 
 
 class MotionCriterion(Criterion):
@@ -28,18 +38,15 @@ class MotionCriterion(Criterion):
         return {"motion": torch.stack(losses).sum()}, carried
 
 
-def forecasts(motion: KalmanFilter | PositionPredictor, window: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
-    """For 1 to HORIZON frames ahead: the forecast boxes, the true ones, and which count.
-
-    Each is (frames × clips, people, ...). A forecast goes on from the one before it.
-    """
+def forecasts(motion: MotionModel, window: Batch) -> list[Forecast]:
+    """For 1 to HORIZON frames ahead. Each goes on from the one before it."""
     assert window.camera is not None, "a motion stage has box clips only"
-    boxes, seen = _sightings(window)
-    state, begun, states = motion.begin(boxes[0]), seen.cumsum(0) > 0, []
-    states.append(state)
+    boxes, matched = _matched_boxes(window)
+    state, begun = motion.begin(boxes[0]), matched.cumsum(0) > 0
+    states = [state]
     for frame in range(1, len(window)):
         state = motion.predict(state, window.interval, window.camera[frame])
-        state = choose(seen[frame], motion.update(state, boxes[frame]), state)
+        state = choose(matched[frame], motion.update(state, boxes[frame]), state)
         state = choose(begun[frame - 1], state, motion.begin(boxes[frame]))
         states.append(state)
 
@@ -48,14 +55,14 @@ def forecasts(motion: KalmanFilter | PositionPredictor, window: Batch) -> list[t
         camera = window.camera[ahead:].flatten(0, 1)
         state = motion.predict(state[: len(camera)], window.interval.repeat(len(window) - ahead), camera)
         counted = begun[:-ahead] & window.truth.present[ahead:]
-        results.append((motion.anchors(state), window.truth.xyxy[ahead:].flatten(0, 1), counted.flatten(0, 1)))
+        results.append(Forecast(motion.anchors(state), window.truth.xyxy[ahead:].flatten(0, 1), counted.flatten(0, 1)))
     return results
 
 
-def _sightings(window: Batch) -> tuple[Tensor, Tensor]:
+def _matched_boxes(window: Batch) -> tuple[Tensor, Tensor]:
     """Each person's box as a tracker might have it, and whether they were found: (frames, clips, people, ...).
 
-    The decoder refines what it claims, so a box lies somewhere between the detection and the truth.
+    The decoder refines what it matches, so a box lies somewhere between the detection and the truth.
     """
     assert window.detections is not None, "a motion stage has box clips only"
     truth = window.truth.map(lambda tensor: tensor.flatten(0, 1))
@@ -63,6 +70,6 @@ def _sightings(window: Batch) -> tuple[Tensor, Tensor]:
     owners, people = matching.owners(detections, truth), truth.present.shape[1]
     own = (owners[:, None] == torch.arange(people, device=owners.device)[:, None]).int().argmax(2)
     shape = window.truth.present.shape
-    detected, seen = take(detections.xyxy, own).view(*shape, 4), taken(owners, people).reshape(shape)
-    roughness = 0.4 + 0.6 * roll(window.dice[0], 11, 1, 1)
-    return choose(seen, torch.lerp(window.truth.xyxy, detected, roughness), window.truth.xyxy), seen
+    detected, matched = take(detections.xyxy, own).view(*shape, 4), taken(owners, people).reshape(shape)
+    roughness = 0.4 + 0.6 * uniform(window.noise[0], Purpose.MOTION_BOXES, 1, 1)
+    return choose(matched, torch.lerp(window.truth.xyxy, detected, roughness), window.truth.xyxy), matched

@@ -7,29 +7,29 @@ from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Objects, Observation
 from fusiontrack_cli.tracking.camera import ReferenceFrame, at_rest, motion_through
 from fusiontrack_cli.training.batches import Batch
-from fusiontrack_cli.training.detection_loss import Seen
+from fusiontrack_cli.training.detection_loss import DetectionPass
 
 
 def observations(
-    model: FusionTrack, window: Batch, seen: Seen | None, glance: ReferenceFrame | None
+    model: FusionTrack, window: Batch, detection: DetectionPass | None, reference: ReferenceFrame | None
 ) -> tuple[list[Observation], ReferenceFrame | None]:
     """One observation for each frame, of all the clips.
 
-    glance:  at each pixel clip's frame before the window
-    returns: the observations, and the glance at the last frame
+    reference: each pixel clip's frame before the window
+    returns:   the observations, and the last frame as a reference
     """
-    frames, clips = window.dice.shape[:2]
+    frames, clips = window.noise.shape[:2]
     filmed = len(window.whole_body)
     own = filmed - window.given
     parts: list[Objects] = []  # each (frames × some clips, ...)
     cameras: list[Tensor] = []  # each (frames, some clips, 4)
-    if seen is not None and window.images is not None:
-        parts += _from_pixels(model, window.images, seen, own)
+    if detection is not None and window.images is not None:
+        parts += _from_pixels(model, window.images, detection, own)
         if model.config.camera_motion:
-            pictures, size = window.images.flatten(0, 1), seen.features.size
-            camera, _, glances = motion_through(pictures, size, seen.detected.objects, glance, filmed)
+            pictures, size = window.images.flatten(0, 1), detection.features.size
+            camera, _, references = motion_through(pictures, size, detection.detected.objects, reference, filmed)
             cameras.append(camera.unflatten(0, (frames, filmed)))
-            glance = glances.map(lambda tensor: tensor[-filmed:])
+            reference = references.map(lambda tensor: tensor[-filmed:])
     if window.detections is not None and window.camera is not None:
         parts.append(model.decoder.adopt(window.detections.map(lambda tensor: tensor.flatten(0, 1))))
         cameras.append(window.camera)
@@ -41,28 +41,28 @@ def observations(
     no_cut = torch.zeros_like(window.interval, dtype=torch.bool)
     result = []
     for frame, objects in enumerate(_by_frame(parts, frames)):
-        features = seen.features[frame * filmed : frame * filmed + own] if seen is not None and own else None
+        features = detection.features[frame * filmed : frame * filmed + own] if detection is not None and own else None
         result.append(Observation(objects, features, window.size, window.interval, camera[frame], no_cut))
-    return result, glance
+    return result, reference
 
 
-def _from_pixels(model: FusionTrack, images: Tensor, seen: Seen, own: int) -> list[Objects]:
-    """The first `own` clips keep their queries. The others' boxes are adopted, and described without the encoder."""
+def _from_pixels(model: FusionTrack, images: Tensor, detection: DetectionPass, own: int) -> list[Objects]:
+    """The first `own` clips keep their queries. The others' boxes are adopted, and embedded without the encoder."""
 
     def of_clips(tensor: Tensor, clips: slice) -> Tensor:
         return tensor.unflatten(0, images.shape[:2])[:, clips].flatten(0, 1)
 
-    pictures, size, objects = images.flatten(0, 1), seen.features.size, seen.detected.objects
+    pictures, size, objects = images.flatten(0, 1), detection.features.size, detection.detected.objects
     parts, rest = [], slice(own, None)
     if own:
         with torch.no_grad():
-            objects = objects.replace(signatures=model.describe(pictures, size, objects.xyxy, seen.features))
+            objects = objects.replace(embeddings=model.embed(pictures, size, objects.xyxy, detection.features))
         parts.append(objects.map(lambda tensor: of_clips(tensor, slice(own))))
     if own < images.shape[1]:
         given = objects.map(lambda tensor: of_clips(tensor, rest))
         with torch.no_grad():
-            signatures = model.describe(of_clips(pictures, rest), of_clips(size, rest), given.xyxy, None)
-        parts.append(model.decoder.adopt(given.replace(signatures=signatures)))
+            embeddings = model.embed(of_clips(pictures, rest), of_clips(size, rest), given.xyxy, None)
+        parts.append(model.decoder.adopt(given.replace(embeddings=embeddings)))
     return parts
 
 

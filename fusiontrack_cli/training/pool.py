@@ -91,8 +91,8 @@ class PooledBatches(Batches):
         maps, coco = zip(*(self._encoded(image[None]) for image in clip.images), strict=True)
         return EncodedClip(**vars(clip), maps=Maps.joined(maps), coco=coco[0] and CocoObjects.joined(coco))
 
-    def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], dice: Tensor, given: int) -> Batch:
-        batch = super().collate(pixel_clips, box_clips, dice, given)
+    def collate(self, pixel_clips: list[PixelClip], box_clips: list[BoxClip], noise: Tensor, given: int) -> Batch:
+        batch = super().collate(pixel_clips, box_clips, noise, given)
         if not (clips := [clip for clip in pixel_clips if isinstance(clip, EncodedClip)]):
             return batch
         maps, coco = _stacked([clip.maps for clip in clips]), [clip.coco for clip in clips if clip.coco]

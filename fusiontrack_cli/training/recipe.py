@@ -9,6 +9,7 @@ import msgspec
 from fusiontrack_cli.data.text import open_text
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import Config, Count, ModelConfig, Positive, Share
+from fusiontrack_cli.model.loading.migration import renamed_keys
 from fusiontrack_cli.model.presets import PRESETS
 from fusiontrack_cli.training.clips.difficulty import Sampling
 
@@ -55,7 +56,7 @@ class LossWeights(Config, frozen=True):
     detection: float = 1.0
     tracking: float = 1.0
     identity: float = 2.0
-    signature: float = 0.5
+    reid: float = 0.5
 
 
 class Teaching(Config, frozen=True):
@@ -65,12 +66,12 @@ class Teaching(Config, frozen=True):
     """k_denoise: track queries for each real track of the fullest clip."""
     random_fakes: Share = 0.2
     """The share of frames that are padded with random fakes once the detections run out."""
-    birth: Share = 0.2
+    new_track_threshold: Share = 0.2
     """Detections under this score start no tracklet, real or fake."""
-    matched_births: bool = False
+    hungarian_births: bool = False
     """The paper's rule: the detection that Hungarian matching gives an untracked object is born, whatever its score."""
-    own_claims: Share = 0.6
-    """The share of frames in which the model's own claims stand, right or wrong."""
+    own_matches: Share = 0.6
+    """The share of frames in which the model's own matches stand, right or wrong."""
     drop: Share = 0.003
     """False negatives: the chance in each frame that a real tracklet is ended."""
     false_positives: Share = 0.0
@@ -140,7 +141,7 @@ class Recipe(Config, frozen=True):
                     raise ValueError(f"stage {stage.name} needs two frames or more in every window")
             elif not stage.pixels.count and (stage.trains != "tracking" or not stage.boxes.count):
                 raise ValueError(f"stage {stage.name} has no clips to learn from: set `pixels.count`")
-            elif self.model.dab and (stage.boxes.count or stage.given):
+            elif not self.model.takes_given_boxes and (stage.boxes.count or stage.given):
                 raise ValueError(f"stage {stage.name}: the papers' models learn to track from pixel clips only")
             for clips, kinds in (
                 (stage.pixels, ("video", "stills", "scenes")),
@@ -163,7 +164,7 @@ def read_recipe(name_or_file: str | Path) -> Recipe:
         raise InputError(f"{path}: no such recipe. Give a .toml file, or one of: {', '.join(shipped)}.")
     with open_text(path) as file:
         try:
-            return msgspec.convert(_written_out(msgspec.toml.decode(file.read())), Recipe)
+            return msgspec.convert(_written_out(renamed_keys(msgspec.toml.decode(file.read()))), Recipe)
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -18,8 +18,8 @@ TRUTH_ROWS, DETECTION_ROWS = 192, 48
 
 def can_replay(criterion: Criterion) -> bool:
     """Hungarian matching and talking to other processes happen on the host, so they can't be in a graph."""
-    stage, scale = criterion.stage, criterion.scale
-    on_host = stage.trains != "tracking" or stage.teaching.matched_births or criterion.model.config.dab
+    stage, scale, config = criterion.stage, criterion.scale, criterion.model.config
+    on_host = stage.trains != "tracking" or stage.teaching.hungarian_births or config.decoder == "shared"
     return stage.teaching.rows is not None and not on_host and scale.parts == 1 and not scale.checkpointing
 
 

@@ -12,7 +12,7 @@ from fusiontrack_cli.training.recipe import Stage
 FINAL_RATE = 1e-3
 NEVER_TRAINED = ("encoder.backbone.conv1.", "encoder.backbone.layer1.")
 """As in DETR."""
-DETECTION_PARTS = ("encoder.", "proposals.", "signature.", ".anchor_embedding.", ".self_attention.", ".detection.")
+DETECTION_PARTS = ("encoder.", "proposals.", "reid.", ".anchor_embedding.", ".self_attention.", ".detection.")
 
 
 def begin_stage(model: FusionTrack, stage: Stage) -> None:
@@ -28,15 +28,15 @@ def branch_of(parameter: str) -> str:
     return "detection" if any(part in parameter for part in DETECTION_PARTS) else "tracking"
 
 
-def trainable(model: FusionTrack, stage: Stage) -> list[nn.Parameter]:
-    """Freeze what the stage leaves alone, and give the rest."""
+def trainable(model: FusionTrack, stage: Stage) -> dict[str, nn.Parameter]:
+    """Freeze what the stage leaves alone, and give the rest by name."""
     frozen = ("encoder.",) if stage.freeze_encoder else NEVER_TRAINED
     for name, parameter in model.named_parameters():
         branch = branch_of(name)
         learns = stage.trains == branch or (stage.trains == "all" and branch != "motion")
         shared = stage.freeze_attention and ".self_attention." in name
         parameter.requires_grad_(learns and not shared and not name.startswith(frozen))
-    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
 
 
 def criterion_for(model: FusionTrack, stage: Stage) -> Criterion:

@@ -1,19 +1,25 @@
 """Resume state: everything that a run needs to go on exactly, in one safetensors file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
+from fusiontrack_cli.model.loading.checkpoint import Versioned, decode_header
+from fusiontrack_cli.model.loading.migration import in_format_1_order, renamed_tensor
+from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.training.recipe import Recipe
+from fusiontrack_cli.training.stages import trainable
+from fusiontrack_cli.training.update import Moments
 
 FORMAT = 2
-"""Format 1 lacks some keys of the recipe, whose defaults give the run as it was."""
+"""Format 1 has other names, and lacks some keys of the recipe, whose defaults give the run as it was."""
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -24,11 +30,7 @@ class Position(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _Header(_Version):
+class _Header(Versioned):
     recipe: Recipe
     position: Position
     logged: int = 0
@@ -41,15 +43,15 @@ class State:
 
     position: Position
     model: dict[str, Tensor]
-    optimizer: dict[int, dict[str, Tensor]]
+    optimizer: Moments
     logged: int = 0
     origin: str = ""
 
 
 def save_state(path: Path, recipe: Recipe, state: State) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in state.model.items()}
-    for index, moments in state.optimizer.items():
-        tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+    for parameter, moments in state.optimizer.items():
+        tensors |= {f"optimizer/{parameter}/{name}": tensor for name, tensor in moments.items()}
     header = msgspec.json.encode(_Header(FORMAT, recipe, state.position, state.logged, state.origin)).decode()
     atomic_write(
         path, safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()}, {"training": header})
@@ -73,9 +75,7 @@ def _header(path: Path) -> _Header:
     try:
         with safetensors.safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("training", "")
-        if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
-            raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to resume.")
-        return msgspec.json.decode(text, type=_Header)
+        return decode_header(path, text, _Header, FORMAT)
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: this is no state that training can resume from ({error}).") from None
 
@@ -84,12 +84,24 @@ def load_state(path: Path, recipe: Recipe) -> State:
     header = _header(path)
     if header.recipe != recipe:
         raise InputError(f"{path.parent}: it holds a run of another recipe. Give a new folder with -o.")
-    state = State(header.position, {}, {}, header.logged, header.origin)
+    state, is_old = State(header.position, {}, {}, header.logged, header.origin), header.format == 1
     for key, tensor in safetensors.torch.load_file(path).items():
         part, _, name = key.partition("/")
         if part == "model":
-            state.model[name] = tensor
+            state.model[renamed_tensor(name) if is_old else name] = tensor
         else:
-            index, _, name = name.partition("/")
-            state.optimizer.setdefault(int(index), {})[name] = tensor
+            parameter, _, name = name.partition("/")
+            state.optimizer.setdefault(parameter, {})[name] = tensor
+    if is_old and state.optimizer:
+        names = _numbered_parameters(recipe, state.position)
+        return replace(state, optimizer={names[int(number)]: each for number, each in state.optimizer.items()})
     return state
+
+
+def _numbered_parameters(recipe: Recipe, position: Position) -> list[str]:
+    """Format 1 keeps moments by number: those of the matrices that the stage trains, then those of the vectors."""
+    with torch.random.fork_rng([]):
+        model = FusionTrack(recipe.model)
+    learning = trainable(model, recipe.stages[position.stage])
+    names = in_format_1_order([name for name, _ in model.named_parameters()])
+    return sorted((name for name in names if name in learning), key=lambda name: learning[name].ndim <= 1)

@@ -15,27 +15,26 @@ from fusiontrack_cli.training.replay import Replay, can_replay
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.stages import criterion_for, learning_rate, trainable
 
-Moments = dict[int, dict[str, Tensor]]
+Moments = dict[str, dict[str, Tensor]]
+"""The optimiser's state for each parameter, by its name."""
 
 
 class Updater:
     """One stage's optimiser. moments: its state, to resume from"""
 
     def __init__(self, model: FusionTrack, stage: Stage, scale: Scale, device: torch.device, moments: Moments) -> None:
-        self.stage, self.processes, self.device, self.mixed = (
-            stage,
-            scale.processes,
-            device,
-            scale.is_mixed(stage, device),
-        )
+        self.stage, self.processes, self.device = stage, scale.processes, device
+        self.mixed = scale.is_mixed(stage, device)
         self.criterion = criterion_for(model.train(), stage)
         self.criterion.scale = scale
-        parameters = trainable(model, stage)
-        matrices, vectors = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
+        named = trainable(model, stage)
+        matrices, vectors = [p for p in named.values() if p.ndim > 1], [p for p in named.values() if p.ndim <= 1]
         groups = [{"params": matrices, "weight_decay": stage.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
         self.parameters = matrices + vectors
+        self._names = sorted(named, key=lambda name: named[name].ndim <= 1)  # in the same order
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        numbered = {number: moments[name] for number, name in enumerate(self._names) if name in moments}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": numbered})
         self._backward: Callable[[Batch, slice, Carried], tuple[dict[str, Tensor], Carried]] = self._differentiate
         if device.type == "cuda" and not self.mixed and can_replay(self.criterion):
             self._backward = Replay(self.criterion, self.parameters, device)
@@ -44,13 +43,14 @@ class Updater:
 
     @property
     def moments(self) -> Moments:
-        return self.optimizer.state_dict()["state"]
+        return {self._names[number]: each for number, each in self.optimizer.state_dict()["state"].items()}
 
     def learn(self, parts: list[Batch], number: int, spent: float) -> None:
         """parts: this process's, of batch `number`;  spent: the share of the stage's minutes that is gone"""
         stage, frames = self.stage, len(parts[0])
-        objects = self.processes.total(torch.stack([part.objects for part in parts]).sum(0))
-        parts, carried = [replace(part, objects=objects) for part in parts], [Carried() for _ in parts]
+        own = [part.counts for part in parts]
+        counts = own[0].map(lambda *each: self.processes.total(torch.stack(each).sum(0)), *own[1:])
+        parts, carried = [replace(part, counts=counts) for part in parts], [Carried() for _ in parts]
         for first in range(0, frames, stage.window):
             rate = learning_rate(stage, min(1, max(spent, (number + first / frames) / stage.batches)))
             for group in self.optimizer.param_groups:
@@ -76,9 +76,8 @@ class Updater:
     def report(self) -> dict[str, object]:
         """The mean losses since the last report, and how many updates were left out for not being finite."""
         totals: Counter[str] = Counter()
-        for sums in self.processes.gathered(
-            {name: float(torch.stack(each).sum()) for name, each in self._terms.items()}
-        ):
+        own = {name: float(torch.stack(each).sum()) for name, each in self._terms.items()}
+        for sums in self.processes.gathered(own):
             totals.update(sums)
         losses = {name: round(total / self._windows, 5) for name, total in totals.items()}
         report = {"losses": losses, "learning_rate": self.optimizer.param_groups[0]["lr"]}

@@ -25,12 +25,12 @@ class Forecaster:
     def advance(self, observation: Observation, step: Step, matched: Tensor) -> Tensor:
         """Where it expected each row of `step.before`, (tracks, 4). Then it learns the boxes of those in `matched`."""
         predictor, before, after = self._predictor, step.before, step.after
-        states = predictor.predict(self._recall(before.keys, before.xyxy), observation.elapsed, observation.camera)
+        states = predictor.predict(self._recall(before.uids, before.xyxy), observation.elapsed, observation.camera)
         expected = predictor.anchors(states)[0]
-        self._states = dict(zip(before.keys[before.alive].tolist(), states[before.alive], strict=True))
-        states = self._recall(after.keys, after.xyxy)
-        states = choose(torch.isin(after.keys, before.keys[matched]), predictor.update(states, after.xyxy), states)
-        self._states = dict(zip(after.keys[after.alive].tolist(), states[after.alive], strict=True))
+        self._states = dict(zip(before.uids[before.alive].tolist(), states[before.alive], strict=True))
+        states = self._recall(after.uids, after.xyxy)
+        states = choose(torch.isin(after.uids, before.uids[matched]), predictor.update(states, after.xyxy), states)
+        self._states = dict(zip(after.uids[after.alive].tolist(), states[after.alive], strict=True))
         return expected
 
     def _recall(self, uids: Tensor, xyxy: Tensor) -> Tensor:

@@ -18,13 +18,13 @@ from torch import Tensor, nn
 from fusiontrack_cli.model.boxes import TINY, areas, intersection
 from fusiontrack_cli.model.decoder.attention import DeformableAttention, SelfAttention
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.queries import Followed, Objects, Observation
+from fusiontrack_cli.model.queries import Objects, Observation, TrackOutputs
 from fusiontrack_cli.model.rows import choose, take
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.observer import Observed
 from fusiontrack_cli.tracking.step import step
 from fusiontrack_cli.tracking.tracker import Tracker
-from fusiontrack_cli.tracking.tracklets import Tracklets, Verdict
+from fusiontrack_cli.tracking.tracklets import Tracklets, TrackUpdate
 from fusiontrack_cli.viz.forecaster import Forecaster
 from fusiontrack_cli.viz.snapshot import Attention, Queries, Snapshot
 
@@ -40,27 +40,27 @@ class Recorder:
     def __call__(self, frame: Observed, tracklets: Tracklets) -> None:
         observation = frame.observation
         assert observation is not None
-        manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.keys.device))
+        manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.uids.device))
         with _tapped(self._model) as taps:
             done = step(self._model, manager, observation, tracklets)
-        before, verdict, objects = done.before, manager.verdict, done.followed.newborn or observation.objects
+        before, update, objects = done.before, manager.update, done.outputs.newborn or observation.objects
         alive = before.alive[0]
-        forecasts = [forecaster.advance(observation, done, verdict.seen) for forecaster in self._forecasters]
-        detected = take(objects.xyxy, verdict.claims.clamp(min=0))
+        forecasts = [forecaster.advance(observation, done, update.matched) for forecaster in self._forecasters]
+        detected = take(objects.xyxy, update.matches.clamp(min=0))
         columns = {
-            "frames": torch.full_like(before.keys, frame.number)[0],
-            "uids": before.keys[0],
-            "ids": torch.zeros_like(before.keys)[0],
-            "xyxy": verdict.xyxy[0],
-            "scores": verdict.scores[0],
-            "matched": verdict.seen[0],
-            "covered": _covered(verdict.xyxy[0], alive & verdict.shown[0]),
+            "frames": torch.full_like(before.uids, frame.number)[0],
+            "uids": before.uids[0],
+            "ids": torch.zeros_like(before.uids)[0],
+            "xyxy": update.xyxy[0],
+            "scores": update.scores[0],
+            "matched": update.matched[0],
+            "covered": _covered(update.xyxy[0], alive & update.reported[0]),
             "slots": manager.slots[0],
             "slot_scores": manager.slot_scores[0],
-            "tokens": _influence(taps.fuser) if taps.fuser else verdict.xyxy[0, :, :0],
-            "found": choose(verdict.claims >= 0, detected, verdict.xyxy)[0],
+            "tokens": _influence(taps.fuser) if taps.fuser else update.xyxy[0, :, :0],
+            "found": choose(update.matches >= 0, detected, update.xyxy)[0],
             "gaps": before.lost[0],
-            "forecasts": torch.stack(forecasts, 1) if forecasts else verdict.xyxy[0, :, None][:, :0],
+            "forecasts": torch.stack(forecasts, 1) if forecasts else update.xyxy[0, :, None][:, :0],
         }
         queries = Queries(**{name: _host(column[alive]) for name, column in columns.items()})
         attention = _attention(taps, manager, observation, objects, alive) if self._attention else None
@@ -70,12 +70,12 @@ class Recorder:
 class _Witness(Manager):
     """Keeps what it decides."""
 
-    def judge(self, tracklets: Tracklets, followed: Followed) -> Verdict:
-        self.verdict = super().judge(tracklets, followed)
-        return self.verdict
+    def track_update(self, tracklets: Tracklets, outputs: TrackOutputs) -> TrackUpdate:
+        self.update = super().track_update(tracklets, outputs)
+        return self.update
 
-    def best_slots(self, tracklets: Tracklets, followed: Followed, scores: Tensor) -> Tensor:
-        self.slots, self.slot_scores = super().best_slots(tracklets, followed, scores), scores
+    def best_slots(self, tracklets: Tracklets, outputs: TrackOutputs, scores: Tensor) -> Tensor:
+        self.slots, self.slot_scores = super().best_slots(tracklets, outputs, scores), scores
         return self.slots
 
 
@@ -120,7 +120,7 @@ def _attention(taps: _Taps, manager: _Witness, observation: Observation, objects
     winners = (torch.arange(-tracks, 0, device=alive.device) * slots + manager.slots[0])[alive]
     shared = torch.stack([matrix[winners] for matrix in taps.shared.values()])
     to_objects, to_tracks = shared[..., : -tracks * slots], shared[..., -tracks * slots :]
-    valid, matches = objects.valid[0], manager.verdict.claims[0, alive]
+    valid, matches = objects.valid[0], manager.update.matches[0, alive]
     anchors, points, weights = (np.array([_host(layer[part][winners]) for layer in taps.samples]) for part in range(3))
     return Attention(
         layers=list(taps.shared),

@@ -5,13 +5,16 @@ the shipped weights. `FOLDER` stands in the JSON files for the folder in which t
 """
 
 import itertools
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
@@ -84,6 +87,38 @@ def save_runs():
         path.write_text(path.read_text().replace(str(Path.cwd()), "FOLDER"))
 
 
+def write_training_data():
+    Path("data/train/walk/gt").mkdir(parents=True)
+    shutil.copy("walk.txt", "data/train/walk/gt/gt.txt")
+
+
+def save_training():
+    """A run of every-key.toml that stopped after its first batch, and the size of each parameter's first moment."""
+    from fusiontrack_cli.training import loop, update
+    from fusiontrack_cli.training.recipe import read_recipe
+    from fusiontrack_cli.training.sources import open_sources
+
+    recipe = read_recipe(Path(__file__).with_name("format-1") / "every-key.toml")
+    Path("every-key.json").write_bytes(msgspec.json.encode(recipe))
+    write_training_data()
+    torch.manual_seed(0)
+    model = FusionTrack(recipe.model)
+
+    def learn_once(self, parts, number, spent, learn=update.Updater.learn):
+        if number:
+            state = self.optimizer.state
+            sizes = {name: float(state[p]["exp_avg"].norm()) for name, p in model.named_parameters() if p in state}
+            Path("moments.json").write_text(json.dumps(sizes))
+            raise KeyboardInterrupt
+        learn(self, parts, number, spent)
+
+    loop.SAVE_SECONDS, update.Updater.learn = -1, learn_once
+    sources = open_sources(recipe, Path("data"), Path("data/frames"))
+    with suppress(KeyboardInterrupt):
+        list(loop.Trainer(recipe, model, sources, Path("training"), torch.device("cpu")).run())
+    shutil.rmtree("data")
+
+
 def track_until_killed():
     """The command, with a checkpoint after every frame, and a kill between a frame's rows and its checkpoint."""
     from fusiontrack_cli.cli import main
@@ -104,3 +139,4 @@ if __name__ == "__main__":
     save_tiny_model()
     save_state()
     save_runs()
+    save_training()

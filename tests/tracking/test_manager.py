@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from fusiontrack_cli.model.boxes import iou, pairwise_iou
 from fusiontrack_cli.model.decoder.heads import Prediction
-from fusiontrack_cli.model.queries import Followed, Observation
+from fusiontrack_cli.model.queries import Observation, TrackOutputs
 from fusiontrack_cli.tracking.camera import at_rest
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.step import step
 from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.training import matching
-from fusiontrack_cli.training.batches import DICE
 from fusiontrack_cli.training.clips.clip import Truth
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import LossWeights, Teaching
-from fusiontrack_cli.training.teacher import FAKE, Lesson, Teacher
+from fusiontrack_cli.training.teacher import FAKE, FrameTargets, Teacher
 from fusiontrack_cli.training.tracking_loss import tracking_losses
 
 
@@ -38,27 +38,27 @@ def frame(build, objects_at):
         tracklets = Tracklets.born(model, earlier, torch.arange(count)[None], earlier.valid)
         tracklets = tracklets.replace(lost=tracklets.lost + torch.as_tensor(lost))
         objects, prediction = objects_at(model, *detections), Prediction(scores.logit().requires_grad_(), xyxy)
-        followed = Followed(torch.randn(*xyxy.shape[:3], 3, 64), [prediction], [], None)
+        outputs = TrackOutputs(torch.randn(*xyxy.shape[:3], 3, 64), [prediction], [], None)
         if model.config.decoder == "shared":
             newborn = Prediction(objects.scores.logit()[..., None].requires_grad_(), objects.xyxy)
-            followed = Followed(followed.queries, [prediction], [], None, objects, [newborn])
-        model.decoder.follow = lambda *_: followed
+            outputs = TrackOutputs(outputs.queries, [prediction], [], None, objects, [newborn])
+        model.decoder.track_branch = lambda *_: outputs
         size, elapsed = torch.tensor([[4000.0, 200]]), torch.tensor([0.1])
         observation = Observation(objects, None, size, elapsed, at_rest(1, size.device), torch.tensor([cut]))
 
-        manager, lesson, terms = Manager(model.config.tracking, torch.tensor([1])), None, {}
+        manager, targets, terms = Manager(model.config.tracking, torch.tensor([1])), None, {}
         if people is not None:
             there = torch.ones(1, len(people), dtype=torch.bool)
             truth = Truth(there, ~there, people[None], (~there).long(), there.float())
-            lesson = Lesson(truth, matching.owners(objects, truth), torch.rand(1, DICE))
-            manager = Teacher(model.config.tracking, replace(Teaching(drop=0), **teaching or {}), lesson)
+            targets = FrameTargets(truth, matching.owners(objects, truth), torch.rand(1, NOISE))
+            manager = Teacher(model.config.tracking, replace(Teaching(drop=0), **teaching or {}), targets)
         stepped = step(model, manager, observation, tracklets)
-        if lesson is not None:
-            terms = tracking_losses(model, stepped, observation, lesson, LossWeights())
+        if targets is not None:
+            terms = tracking_losses(model, stepped, observation, targets, LossWeights())
         after = stepped.after.map(lambda tensor: tensor[0][stepped.after.alive[0]])
-        rows = dict(zip(after.keys.tolist(), after.xyxy[:, 0].tolist(), strict=True))
-        born = after.xyxy[(after.keys >= count) | (after.keys < 0), 0].tolist()
-        return SimpleNamespace(after=after, rows=rows, born=born, terms=terms, **vars(followed), before=tracklets)
+        rows = dict(zip(after.uids.tolist(), after.xyxy[:, 0].tolist(), strict=True))
+        born = after.xyxy[(after.uids >= count) | (after.uids < 0), 0].tolist()
+        return SimpleNamespace(after=after, rows=rows, born=born, terms=terms, **vars(outputs), before=tracklets)
 
     return frame
 
@@ -68,7 +68,7 @@ NOBODY = at(9000), [0.01]
 
 def test_step_1_filters_tracks_and_detections_by_score_and_by_nms(frame):
     result = frame((at(0, 1, 500), [0.8, 0.9, 0.39]), (at(2000, 2001, 3000), [0.7, 0.8, 0.59]))
-    assert result.after.xyxy[result.after.shown, 0].tolist() == [1, 2001]
+    assert result.after.xyxy[result.after.reported, 0].tolist() == [1, 2001]
 
 
 def test_step_2_drops_a_detection_that_overlaps_a_track_by_more_than_theta_iou(frame):
@@ -100,10 +100,10 @@ def test_any_frame_keeps_the_managers_promises(frame, seed):
     torch.manual_seed(seed)
     tracks, detections = ((at(*(6 * torch.randint(150, (n,))).tolist()), torch.rand(n)) for n in (8, 12))
     after = frame(tracks, detections, lost=2 * torch.rand(8)).after
-    old, new = after.map(lambda t: t[after.shown & (after.keys < 8)]), after.map(lambda t: t[after.keys >= 8])
-    assert len(after.keys.unique()) == len(after.keys)
+    old, new = after.map(lambda t: t[after.reported & (after.uids < 8)]), after.map(lambda t: t[after.uids >= 8])
+    assert len(after.uids.unique()) == len(after.uids)
     assert (after.lost <= 1.5).all() and (old.confidence >= 0.4).all() and (new.confidence >= 0.6).all()
-    assert torch.equal(old.xyxy, tracks[0][old.keys])
+    assert torch.equal(old.xyxy, tracks[0][old.uids])
     assert (pairwise_iou(old.xyxy[None], new.xyxy[None]) <= 0.3).all()
     for rows in (old, new):
         assert (pairwise_iou(rows.xyxy[None], rows.xyxy[None]).triu(1) <= 0.9).all()
@@ -138,7 +138,7 @@ def test_in_training_a_track_under_tau_iou_is_not_updated_whatever_its_score(fra
 
 def test_the_papers_teacher_starts_a_track_for_each_untracked_object_whatever_its_score(frame):
     scene = (at(0), [0.9]), (at(0, 45, 3000), [0.9, 0.1, 0.9])
-    assert frame(*scene, people=at(0, 40), teaching={"matched_births": True}).rows == {0: 0, 1: 45, FAKE: 3000}
+    assert frame(*scene, people=at(0, 40), teaching={"hungarian_births": True}).rows == {0: 0, 1: 45, FAKE: 3000}
     assert frame(*scene, people=at(0, 40)).rows == {0: 0, FAKE: 3000}
 
 

@@ -24,9 +24,9 @@ validation = ["val"]
 dim = 32
 ffn_dim = 32
 fuser_layers = 1
-signature_dim = 16
+reid_dim = 16
 queries = 12
-tracking = { size = 128, floor = 0.005, birth = 0.005, debut = 0.005, conf = 0.005 }
+tracking = { size = 128, floor = 0.005, new_track_threshold = 0.005, confirmation_threshold = 0.005, conf = 0.005 }
 
 [datasets.video]
 kind = "video"
@@ -55,7 +55,7 @@ frames = 4
 queries = 12
 given = 0.5
 sizes = [[128, 96]]
-teaching = { birth = 0.005, random_fakes = 0.5 }
+teaching = { new_track_threshold = 0.005, random_fakes = 0.5 }
 pixels = { count = 2, mix = { video = 1 } }
 boxes = { count = 2, mix = { tracks = 1 } }
 """

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.training.batches import DICE, Batch, Batches
+from fusiontrack_cli.training.batches import Batch, Batches
 from fusiontrack_cli.training.criterion import Carried, Criterion
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.update import Updater
 
@@ -27,7 +28,7 @@ def test_clips_count_by_their_objects_and_frames_equally(model, recipe, sources)
         assert clip.truth.present.sum(1).tolist() == counts[:, slot].tolist()
 
     def loss(clips, frames):
-        window = Batch.of(clips, [], torch.zeros(2, len(clips), DICE)).window(frames, CPU)
+        window = Batch.of(clips, [], torch.zeros(2, len(clips), NOISE)).window(frames, CPU)
         return Criterion(model, stage)(window, Carried())[0]["proposals"].item()
 
     alone = np.array([[loss([clip], slice(frame, frame + 1)) for clip in clips] for frame in range(2)])
@@ -63,7 +64,7 @@ def test_losses_and_gradients_stay_finite(model, recipe, sources, fault):
     truth, found = batch.truth, batch.detections
     if fault == "empty frames":
         truth, found = truth.map(torch.zeros_like), found.map(torch.zeros_like)
-        batch = replace(batch, objects=0 * batch.objects)
+        batch = replace(batch, counts=batch.counts.map(torch.zeros_like))
     else:
         truth, found = (rows.replace(xyxy=rows.xyxy[..., :2].repeat(1, 1, 1, 2)) for rows in (truth, found))
     terms, _ = Criterion(model, recipe.stages[1])(replace(batch, truth=truth, detections=found), Carried())

@@ -6,9 +6,10 @@ import torch
 from fusiontrack_cli.model.decoder.heads import Prediction
 from fusiontrack_cli.model.queries import Affinity
 from fusiontrack_cli.training import losses, matching
-from fusiontrack_cli.training.batches import DICE, Batch
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.clips.clip import PixelClip, Truth
 from fusiontrack_cli.training.criterion import Carried
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import LossWeights, Stage, Teaching
 from fusiontrack_cli.training.stages import begin_stage, criterion_for, learning_rate, trainable
 
@@ -55,8 +56,8 @@ def test_a_detection_on_an_ignored_region_is_neither_right_nor_wrong():
 def test_the_identity_loss_wants_each_track_on_its_own_object_or_on_none():
     rows = torch.tensor([[[0.1, 0.7, 0.2], [0.3, 0.1, 0.6]]])
     columns = torch.tensor([[[0.2, 0.8], [0.3, 0.1], [0.5, 0.1]]])
-    keys, owners, all_there = torch.tensor([[4, 5]]), torch.tensor([[6, 4]]), torch.ones(1, 2, dtype=torch.bool)
-    loss = losses.identity_loss(Affinity(rows.log(), columns.log()), keys, all_there, owners, all_there)
+    uids, owners, all_there = torch.tensor([[4, 5]]), torch.tensor([[6, 4]]), torch.ones(1, 2, dtype=torch.bool)
+    loss = losses.identity_loss(Affinity(rows.log(), columns.log()), uids, all_there, owners, all_there)
     assert loss.item() == pytest.approx(-math.log(0.7 * 0.6 * 0.5 * 0.8) / 2)
 
 
@@ -67,9 +68,9 @@ def clip(people, seed):
 
 
 def terms_of(model, clips, trains="all"):
-    stage = Stage("test", trains, 1, 1e-3, queries=10, teaching=Teaching(matched_births=True, drop=0))
+    stage = Stage("test", trains, 1, 1e-3, queries=10, teaching=Teaching(hungarian_births=True, drop=0))
     trainable(model.train(), stage)
-    return criterion_for(model, stage)(Batch.of(clips, [], torch.rand(2, len(clips), DICE)), Carried())[0]
+    return criterion_for(model, stage)(Batch.of(clips, [], torch.rand(2, len(clips), NOISE)), Carried())[0]
 
 
 def test_each_clip_of_a_batch_counts_by_its_number_of_objects(build):
@@ -105,7 +106,7 @@ def test_the_track_branch_starts_as_a_copy_and_learns_while_the_detector_is_froz
     layer = model.decoder.layers[1]
     torch.testing.assert_close(layer.tracking.state_dict(), layer.detection.state_dict())
     before = see(model).objects
-    learning = trainable(model, stage)
+    learning = list(trainable(model, stage).values())
     assert set(learning) >= {*layer.tracking.parameters(), *model.memory.parameters()}
     for parameter in learning:
         parameter.data.add_(1)

@@ -77,8 +77,8 @@ def test_a_shortened_recipe_runs_through_all_its_stages(name, tiny, data, tmp_pa
 def test_the_paper_presets_are_full_size_and_have_none_of_our_additions(name):
     config = PRESETS[name]
     assert (config.queries, config.layers, config.encoder_layers, config.dim) == (300, 6, 6, 256)
-    assert not any([config.iou_aware, config.pair_bias, config.assignment, config.signature_dim, config.camera_motion])
-    assert config.tracking.rate is config.tracking.patience is None
+    assert not any([config.iou_aware, config.pair_bias, config.assignment, config.reid_dim, config.camera_motion])
+    assert config.tracking.rate is config.tracking.tentative_age is None
     with torch.device("meta"):
         assert 45e6 < sum(parameter.numel() for parameter in FusionTrack(config).parameters()) < 65e6
 
@@ -98,7 +98,7 @@ def test_tgformers_clips_grow_at_the_papers_epochs():
 def test_the_half_split_trains_on_nothing_of_the_second_half(tiny, data):
     sources = open_sources(shortened("tgformer-paper-mot17-half", tiny), data, data / "frames")
     assert [footage.span for footage in sources.pixels["mot"].footage] == [range(1, 16)]
-    assert [video.boxes.last_frame for video, *_ in sources.boxes["tracks"].videos] == [15]
+    assert [video.boxes.last_frame for video in sources.boxes["tracks"].videos] == [15]
 
 
 APART, CROSSING = np.array([[0, 0, 10, 20], [30, 0, 40, 20]]), np.array([[0, 0, 10, 20], [0, 0, 10, 20]])

@@ -21,7 +21,7 @@ def stage(recipe):
 
 
 def test_it_gives_the_losses_and_gradients_of_a_plain_pass(model, recipe, sources, stage):
-    criterion, parameters = criterion_for(model.train(), stage), trainable(model, stage)
+    criterion, parameters = criterion_for(model.train(), stage), list(trainable(model, stage).values())
     (batch,) = Batches(stage, sources, 0, recipe.model, Scale().slots(stage))[0]
     replay, plain, replayed = Replay(criterion, parameters, CPU), Carried(), Carried()
     for frames in (slice(0, 2), slice(2, 4)):  # the second window takes over the tracks of the first
@@ -50,5 +50,5 @@ def test_work_on_the_host_rules_it_out(model, stage):
         return can_replay(criterion)
 
     assert replays()
-    assert not replays(trains="all") and not replays(matched_births=True) and not replays(rows=None)
+    assert not replays(trains="all") and not replays(hungarian_births=True) and not replays(rows=None)
     assert not replays(Scale(accumulate=2)) and not replays(Scale(checkpointing=True))

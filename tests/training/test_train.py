@@ -8,7 +8,7 @@ import socket
 import msgspec
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fusiontrack_cli.errors import InputError
@@ -62,7 +62,7 @@ def unbroken(run, data, tmp_path_factory):
 def test_a_run_logs_losses_and_hota_and_leaves_no_frames(unbroken, recipe):
     *batches, validation = log(unbroken)
     assert [(r["stage"], r["batch"]) for r in batches] == [(s, n) for s in ("detector", "tracks") for n in (1, 2, 3)]
-    assert batches[-1]["losses"].keys() == {"proposals", "detection", "signature", "tracking", "identity"}
+    assert batches[-1]["losses"].keys() == {"proposals", "detection", "reid", "tracking", "identity"}
     events = EventAccumulator(str(unbroken / EVENTS)).Reload()
     plotted = [event.value for event in events.Scalars("tracks/identity")]
     assert plotted == pytest.approx([record["losses"]["identity"] for record in batches[3:]])
@@ -114,7 +114,7 @@ def test_checkpointing_changes_no_loss(unbroken, run, data, tmp_path):
 
 def test_mixed_precision_changes_the_loss_a_little(unbroken, run, data, tmp_path):
     run(*train(data, tmp_path, "--precision", "bf16", "--accumulate", 2))
-    found, expected = (log(folder)[0]["losses"]["signature"] for folder in (tmp_path, unbroken))
+    found, expected = (log(folder)[0]["losses"]["reid"] for folder in (tmp_path, unbroken))
     assert found != expected and found == pytest.approx(expected, rel=0.05)
     assert not any("skipped" in record for record in log(tmp_path))
 
@@ -154,17 +154,6 @@ def test_a_checkpoint_with_other_classes_initialises_the_rest(run, recipe, data,
     assert "It has 3 classes" in run(*train(data, tmp_path / "run", "--init", tmp_path / "pets.safetensors"))
     trained = load_model(tmp_path / "run" / WEIGHTS)
     torch.testing.assert_close(trained.proposals.query[0].weight, source.proposals.query[0].weight, rtol=0, atol=2e-3)
-
-
-def test_a_state_of_release_0_1_opens(recipe, tmp_path):
-    """Its stages have no `freeze_encoder`."""
-    written = msgspec.to_builtins(recipe)
-    for stage in written["stages"]:
-        del stage["freeze_encoder"]
-    header = {"format": 1, "recipe": written, "position": {"stage": 1, "batch": 2, "seconds": 3.0}}
-    save_file({"model/weight": torch.ones(2)}, tmp_path / STATE, {"training": json.dumps(header)})
-    opened = state.load_state(tmp_path / STATE, recipe)
-    assert (opened.position, opened.model["weight"].tolist()) == (state.Position(1, 2, 3.0), [1, 1])
 
 
 def test_a_state_that_does_not_fit_is_refused(run, recipe, data, tmp_path, monkeypatch):

@@ -32,7 +32,13 @@ def eager(build):
     """A tiny model of a preset that reports whatever it finds. Its encoder sees the odd frames of `street`."""
 
     def eager(preset="default"):
-        low = {"birth": 0.01, "conf": 0.01, "debut": 0, "claim": 0.05, "max_tracks": 6}
+        low = {
+            "new_track_threshold": 0.01,
+            "conf": 0.01,
+            "confirmation_threshold": 0,
+            "match_threshold": 0.05,
+            "max_tracks": 6,
+        }
         return build(preset, tracking=replace(PRESETS[preset].tracking, size=128, rate=5, top_rate=None, **low))
 
     return eager

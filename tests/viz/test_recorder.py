@@ -62,8 +62,8 @@ def test_it_records_what_the_tracker_computes_and_changes_nothing(preset, eager,
 
     for snapshot, (step, calls) in list(zip(snapshots, steps, strict=True))[1:]:
         queries, maps, alive = snapshot.queries, snapshot.attention, step.before.alive[0]
-        assert len(queries) > 1 and queries.uids.tolist() == step.before.keys[0, alive].tolist()
-        scores = step.followed.predictions[-1].logits[0, :, :, 0].sigmoid()
+        assert len(queries) > 1 and queries.uids.tolist() == step.before.uids[0, alive].tolist()
+        scores = step.outputs.predictions[-1].logits[0, :, :, 0].sigmoid()
         np.testing.assert_array_equal(queries.slot_scores, scores[alive])
         np.testing.assert_array_equal(queries.slots, scores[alive].argmax(1))
 

@@ -10,7 +10,7 @@ from fusiontrack_cli.model.queries import Affinity
 ROUNDS = 3
 
 
-class Identity(nn.Module):
+class AffinityHead(nn.Module):
     """Normalises the block along its rows and its columns, each with a slot for "none"."""
 
     def __init__(self, config: ModelConfig) -> None:
@@ -29,7 +29,7 @@ class Identity(nn.Module):
 def assign(weights: Tensor, least: float) -> Tensor:
     """Give each row at most one column, and each column at most one row, the heaviest pairs first.
 
-    Pairs that prefer each other are settled in rounds, which needs no wait for the device.
+    Pairs that prefer each other are matched in rounds, which needs no wait for the device.
 
     weights: (batch, rows, columns), not negative
     returns: (batch, rows), a column whose weight is above `least`, or -1
@@ -38,9 +38,9 @@ def assign(weights: Tensor, least: float) -> Tensor:
     chosen = torch.full(weights.shape[:2], -1, device=weights.device)
     for _ in range(ROUNDS):
         weight, column = weights.max(2)
-        settled = (weights.argmax(1).gather(1, column) == rows) & (weight > least)
-        chosen = torch.where(settled, column, chosen)
-        weights = weights * (~settled[..., None] & ~taken(chosen, weights.shape[2])[:, None])
+        mutual = (weights.argmax(1).gather(1, column) == rows) & (weight > least)
+        chosen = torch.where(mutual, column, chosen)
+        weights = weights * (~mutual[..., None] & ~taken(chosen, weights.shape[2])[:, None])
     return chosen
 
 

@@ -23,9 +23,9 @@ class Pairs:
     valid: Tensor
     states: Tensor
 
-    def of(self, claims: Tensor) -> Tensor:
-        """The state of each track's pair with the object that it claimed, or zero: (batch, tracks, PAIR_DIM)."""
-        return (self.states * ((self.neighbours == claims[..., None]) & self.valid)[..., None]).sum(2)
+    def of(self, matches: Tensor) -> Tensor:
+        """The state of each track's pair with the object that it matched, or zero: (batch, tracks, PAIR_DIM)."""
+        return (self.states * ((self.neighbours == matches[..., None]) & self.valid)[..., None]).sum(2)
 
 
 class PairEmbedding(nn.Module):

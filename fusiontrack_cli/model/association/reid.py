@@ -1,4 +1,4 @@
-"""How an object looks, as a unit vector. A detector's deep features forget colour, so this reads the pixels."""
+"""Re-identification: a unit vector for each box. A detector's deep features forget colour, so this reads the pixels."""
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,7 @@ def crops(maps: Tensor, boxes: Tensor, shape: tuple[int, int]) -> Tensor:
     return sampled.unflatten(2, (-1, shape[0])).transpose(1, 2).flatten(0, 1)
 
 
-class Signature(nn.Module):
+class ReidNetwork(nn.Module):
     """A tiny network on a crop, pooled over a few learned parts.
 
     The encoder's features help it tell the person from what is around them. It also learns to do without,
@@ -38,19 +38,19 @@ class Signature(nn.Module):
         self.context = nn.Conv2d(config.dim, 64, 1, bias=False)
         self.body = nn.Sequential(nn.ReLU(), nn.Conv2d(64, 96, 3, 1, 1), nn.ReLU())
         self.parts = nn.Conv2d(96, PARTS, 1)
-        self.output = nn.Sequential(nn.LayerNorm(96 * PARTS), nn.Linear(96 * PARTS, config.signature_dim))
+        self.output = nn.Sequential(nn.LayerNorm(96 * PARTS), nn.Linear(96 * PARTS, config.reid_dim))
         # Each part starts on its own horizontal stripe, in the middle of the box.
         rows, columns = (torch.linspace(0, 1, n) for n in CELLS)
         stripes = torch.linspace(0.15, 0.85, PARTS)[:, None, None]
         self.layout = nn.Parameter(-20 * (rows[:, None] - stripes) ** 2 - 6 * (columns - 0.5) ** 2)
 
     def forward(self, images: Tensor, boxes: Tensor, context: Tensor | None) -> Tensor:
-        """Describe what is in each box.
+        """The ReID embedding of what is in each box.
 
         images:  (batch, height, width, 3) uint8
         boxes:   (batch, n, 4), xyxy as shares of the picture
         context: (batch, dim, height / 8, width / 8), the encoder's finest level
-        returns: (batch, n, signature_dim)
+        returns: (batch, n, reid_dim)
         """
         maps = self.stem(crops(images.permute(0, 3, 1, 2), boxes, CROP) / 64 - 1.5)
         if context is not None:

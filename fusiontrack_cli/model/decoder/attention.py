@@ -28,13 +28,13 @@ class SelfAttention(nn.Module):
 
     def project(self, queries: Tensor, positions: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Attention's queries, keys and values. All are (batch, n, dim)."""
-        asking, keys = self.query_key(queries if positions is None else queries + positions).chunk(2, -1)
-        return asking, keys, self.value(queries)
+        query, keys = self.query_key(queries if positions is None else queries + positions).chunk(2, -1)
+        return query, keys, self.value(queries)
 
-    def logits(self, asking: Tensor, keys: Tensor) -> Tensor:
+    def logits(self, query: Tensor, keys: Tensor) -> Tensor:
         """(batch, n, dim) and (batch, m, dim) give (batch, heads, n, m)."""
-        asking, keys = self._split(asking), self._split(keys)
-        return (asking @ keys.mT).float() / math.sqrt(keys.shape[-1])
+        query, keys = self._split(query), self._split(keys)
+        return (query @ keys.mT).float() / math.sqrt(keys.shape[-1])
 
     def forward(self, queries: Tensor, logits: Tensor, values: Tensor) -> Tensor:
         """queries: (batch, n, dim);  logits: (batch, heads, n, m), masked;  values: (batch, m, dim)"""

@@ -43,20 +43,19 @@ class AnchorEmbedding(nn.Module):
 class Branch(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        # Over the default encoder, projecting every cell's value would cost more than the rest of the decoder.
-        self.cross_attention = DeformableAttention(config, project_values=config.encoder != "frozen")
+        self.cross_attention = DeformableAttention(config, config.projects_values)
         self.cross_norm = nn.LayerNorm(config.dim)
         self.ffn = mlp(config.dim, config.ffn_dim, config.dim)
         self.ffn_norm = nn.LayerNorm(config.dim)
         self.classify = class_head(config.dim, len(config.classes), prior=0.5 if config.iou_aware else 0.01)
         self.locate = BoxHead(config)
-        self.dab = config.dab
+        self.refines_in_sigmoid = config.dab
 
     def forward(
         self,
         queries: Tensor,
-        positions: Tensor | None,
         anchors: Tensor,
+        positions: Tensor | None,
         features: FeaturePyramid | None,
         attending: Tensor | bool = True,
     ) -> Tensor:
@@ -65,14 +64,13 @@ class Branch(nn.Module):
         attending: (batch, n, 1) bool, which queries read the features
         """
         if features is not None and positions is not None:
-            seen = self.cross_attention((queries + positions)[: len(features)], anchors[: len(features)], features)
-            queries = queries + _whole_batch(seen, len(queries)) * attending
+            read = self.cross_attention((queries + positions)[: len(features)], anchors[: len(features)], features)
+            queries = queries + _whole_batch(read, len(queries)) * attending
         queries = self.cross_norm(queries)
         return self.ffn_norm(queries + self.ffn(queries))
 
     def predict(self, queries: Tensor, anchors: Tensor, size: Tensor, whole_body: Tensor | None = None) -> Prediction:
         """queries: (batch, n, dim);  anchors: (batch, n, 4);  size: (batch, 2), the pictures'"""
         logits, offsets = self.classify(queries).float(), self.locate(queries, whole_body)
-        return Prediction(
-            logits, refined_within(anchors, offsets, size) if self.dab else refined(anchors, STEP * offsets)
-        )
+        xyxy = refined_within(anchors, offsets, size) if self.refines_in_sigmoid else refined(anchors, STEP * offsets)
+        return Prediction(logits, xyxy)

@@ -65,7 +65,7 @@ class CocoProposals(nn.Module):
         return ObjectQueries(take(queries, index) + query, anchors, take(logits, index) + logit, take(valid, index))
 
     def unlearnt(self, features: FeaturePyramid) -> Detections:
-        """DETR's objects of the classes that the detection branch has not learnt, one box for each. No signatures."""
+        """DETR's objects of the classes that the detection branch has not learnt, one box for each. No embeddings."""
         found, _ = self._found(features)
         valid = found.valid & (found.scores > LEAST_SCORE)
         valid = non_maximum(found.xyxy, found.scores, found.classes, valid, DUPLICATE_IOU) & ~self.learnt[found.classes]

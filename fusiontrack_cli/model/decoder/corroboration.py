@@ -1,5 +1,7 @@
 """What the boxes around a proposal say of it. They confirm it or make it a duplicate, and they vote on its edges."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -17,6 +19,14 @@ GAIN = 4
 """On the outputs that are logits, so that they learn as fast as the rest."""
 
 
+class Amendment(NamedTuple):
+    """What to add to each proposal's query (batch, n, dim) and logits (batch, n, 1), and its anchor (batch, n, 4)."""
+
+    query: Tensor
+    logit: Tensor
+    anchors: Tensor
+
+
 class Corroboration(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -26,12 +36,9 @@ class Corroboration(nn.Module):
         self.output = mlp(3 * HIDDEN, 2 * HIDDEN, config.dim + 1, zeroed=True)
         self.vote = mlp(HIDDEN, 4, zeroed=True)
 
-    def forward(
-        self, boxes: Detections, from_detr: Tensor, index: Tensor, size: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, boxes: Detections, from_detr: Tensor, index: Tensor, size: Tensor) -> Amendment:
         """boxes, from_detr: (batch, m, ...), all that both sources found;  size: (batch, 2), the pictures'
         index:   (batch, n), which of them are proposals
-        returns: what to add to each proposal's query (batch, n, dim) and logits (batch, n, 1), and its anchor
         """
         proposals = boxes.take(index)
         others = boxes.valid[:, None] & (index[..., None] != torch.arange(from_detr.shape[1], device=index.device))
@@ -58,4 +65,4 @@ class Corroboration(nn.Module):
         votes = GAIN * self.vote(pairs).float() - 2  # the proposal's own box has the logit 0
         votes = votes.masked_fill(~(same_class & (overlaps > VOTING_IOU))[..., None], MASKED)
         anchors = (F.pad(votes, (0, 0, 1, 0)).softmax(2) * torch.cat([mine, near.xyxy], 2)).sum(2)
-        return output[..., :-1], GAIN * output[..., -1:], anchors
+        return Amendment(output[..., :-1], GAIN * output[..., -1:], anchors)

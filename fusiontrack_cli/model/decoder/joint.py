@@ -1,13 +1,12 @@
 """The joint track–detection decoder (FusionTrack, section 3.3)."""
 
-from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from fusiontrack_cli.errors import InputError
-from fusiontrack_cli.model.association.assignment import Identity
-from fusiontrack_cli.model.association.pair_bias import PAIR_DIM, PairBias, PairEmbedding, Pairs
+from fusiontrack_cli.model.association.association import Association, FrameAssociation, Matcher
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder.attention import SelfAttention
 from fusiontrack_cli.model.decoder.branch import AnchorEmbedding, Branch
@@ -15,11 +14,7 @@ from fusiontrack_cli.model.decoder.heads import Prediction
 from fusiontrack_cli.model.decoder.proposals import ObjectQueries
 from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.layers import MASKED, score_embedding
-from fusiontrack_cli.model.queries import Affinity, Detections, Followed, Objects, Observation, TrackQueries
-from fusiontrack_cli.model.rows import choose, take
-
-Settle = Callable[[Affinity], Tensor]
-"""Decides which object each track claims: (batch, tracks), -1 for none."""
+from fusiontrack_cli.model.queries import Detections, Objects, Observation, TrackOutputs, TrackQueries
 
 
 class DecoderLayer(nn.Module):
@@ -30,32 +25,6 @@ class DecoderLayer(nn.Module):
         self.self_attention = SelfAttention(config)
         self.detection = Branch(config)
         self.tracking = Branch(config) if config.decoder == "joint" else None
-        self.pair_bias = PairBias(config) if config.pair_bias else None
-        self.identity = Identity(config) if config.pair_bias or config.assignment else None
-
-
-class Claim(nn.Module):
-    """Hands a track the object that it claimed: its query, and its box to refine from."""
-
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.object = nn.Linear(config.dim, config.dim)
-        self.pair = nn.Linear(PAIR_DIM, config.dim) if config.pair_bias else None
-        self.trust = nn.Linear(config.dim, 4)
-        nn.init.zeros_(self.trust.weight)
-        nn.init.constant_(self.trust.bias, 2.0)
-
-    def forward(self, claims: Tensor, objects: Objects, pairs: Pairs | None) -> Tensor:
-        """What is added to each track's query: (batch, tracks, dim), zero for one that claimed nothing."""
-        message = self.object(take(objects.queries[:, :, -1], claims.clamp(min=0)))
-        if self.pair is not None and pairs is not None:
-            message = message + self.pair(pairs.of(claims))
-        return message * (claims >= 0)[..., None]
-
-    def blend(self, queries: Tensor, predicted: Tensor, claimed: Tensor) -> Tensor:
-        """Weigh the claimed box against the track's own prediction, edge by edge. Both are (batch, n, 4)."""
-        blended = torch.lerp(predicted, claimed, self.trust(queries).float().sigmoid())
-        return choose((blended[..., 2:] > blended[..., :2]).all(-1), blended, claimed)
 
 
 class JointDecoder(nn.Module):
@@ -64,14 +33,15 @@ class JointDecoder(nn.Module):
         self.config = config
         self.anchor_embedding = AnchorEmbedding(config)
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.layers))
-        self.given_query = None if config.dab else nn.Sequential(score_embedding(config.dim), nn.LayerNorm(config.dim))
-        self.pair_embedding = PairEmbedding(config) if config.pair_bias else None
-        self.claim = Claim(config) if config.assignment else None
+        self.given_query = None
+        if config.takes_given_boxes:
+            self.given_query = nn.Sequential(score_embedding(config.dim), nn.LayerNorm(config.dim))
+        self.association = Association(config) if config.associates else None
 
-    def detect(
+    def detection_branch(
         self, features: FeaturePyramid, proposed: ObjectQueries, whole_body: Tensor | None = None
     ) -> tuple[Objects, list[Prediction]]:
-        """The detection branch: the objects, without signatures, and each layer's prediction."""
+        """The objects, without ReID embeddings, and each layer's prediction."""
         return self._decode(features, proposed, self._detecting_layers(), whole_body)
 
     def _decode(
@@ -81,10 +51,10 @@ class JointDecoder(nn.Module):
         keys, values, predictions = [], [], []
         for layer in layers:
             positions = self.anchor_embedding(anchors, features, None if layer is self.layers[0] else queries[-1])
-            asking, key, value = layer.self_attention.project(queries[-1], positions)
-            logits = layer.self_attention.logits(asking, key).masked_fill(~proposed.valid[:, None, None], MASKED)
+            query, key, value = layer.self_attention.project(queries[-1], positions)
+            logits = layer.self_attention.logits(query, key).masked_fill(~proposed.valid[:, None, None], MASKED)
             attended = layer.self_attention(queries[-1], logits, value)
-            queries.append(layer.detection(attended, positions, anchors, features))
+            queries.append(layer.detection(attended, anchors, positions, features))
             prediction = layer.detection.predict(queries[-1], anchors, features.size, whole_body)
             if self.config.iou_aware and proposed.logits is not None:
                 prediction = prediction.replace(logits=prediction.logits + proposed.logits)
@@ -94,68 +64,60 @@ class JointDecoder(nn.Module):
             predictions.append(prediction)
         scores, classes = predictions[-1].logits.detach().sigmoid().max(-1)
         stacks = (torch.stack(tensors, 2).float() for tensors in (queries, keys, values))
-        signatures = scores.new_zeros(*scores.shape, self.config.signature_dim)
-        return Objects(proposed.valid, scores, classes, anchors, signatures, *stacks), predictions
+        embeddings = scores.new_zeros(*scores.shape, self.config.reid_dim)
+        return Objects(proposed.valid, scores, classes, anchors, embeddings, *stacks), predictions
 
     def adopt(self, given: Detections) -> Objects:
         """Object queries whose anchors are another detector's boxes. The boxes and scores stay as they are given."""
         if self.given_query is None:
             raise InputError(
-                "The papers' models follow only what they detect. Use the default model for given detections."
+                "The papers' models track only what they detect. Use the default model for given detections."
             )
         query = self.given_query(given.scores)
         _, keys, values = zip(*(layer.self_attention.project(query, None) for layer in self._layers()), strict=True)
         stacks = (torch.stack(list(tensors), 2).float() for tensors in ([query] * (len(keys) + 1), keys, values))
-        return Objects(given.valid, given.scores, given.classes, given.xyxy, given.signatures, *stacks)
+        return Objects(given.valid, given.scores, given.classes, given.xyxy, given.embeddings, *stacks)
 
-    def follow(self, observation: Observation, tracks: TrackQueries, settle: Settle) -> Followed:
-        """The track branch. Its queries attend to the objects' and to each other; the last layer makes the claims."""
+    def track_branch(self, observation: Observation, tracks: TrackQueries, match: Matcher) -> TrackOutputs:
+        """The track queries' way through Figure 3. Without association, this is the paper's to the letter."""
         objects, features = observation.objects, observation.features
-        count, slots = tracks.queries.shape[1:3]
+        queries, anchors = tracks.queries.flatten(1, 2), tracks.each_slot(tracks.anchors)
+        learnt = tracks.each_slot(tracks.learnt)[..., None]
+        hidden = ~torch.cat([objects.valid & self.config.detection_to_track, tracks.each_slot(tracks.valid)], 1)
+        every_layer, predictions = [queries], []
+        association = FrameAssociation(self.association, observation, tracks, match) if self.association else None
+        if association:
+            queries = association.begin(queries)
 
-        def each_slot(tensor: Tensor, dim: int = 1) -> Tensor:
-            return tensor if slots == 1 else tensor.repeat_interleave(slots, dim)
-
-        def each_track(tensor: Tensor) -> Tensor:
-            return tensor if slots == 1 else tensor.unflatten(1, (count, slots)).mean(2)
-
-        current, anchors = tracks.queries.flatten(1, 2), each_slot(tracks.anchors)
-        queries, pairs, claims = [current], None, None
-        possible, learnt = tracks.may_be(objects), each_slot(tracks.learnt)[..., None]
-        if self.pair_embedding is not None:
-            pairs, summary = self.pair_embedding(observation, tracks, possible)
-            current = current + each_slot(summary)
-        hidden = ~torch.cat([objects.valid & self.config.detection_to_track, each_slot(tracks.valid)], 1)[:, None, None]
-
-        predictions, affinities = [], []
         for depth, layer in enumerate(self._layers()):
             assert layer.tracking is not None
-            positions = self.anchor_embedding(anchors, features, current if depth else None)
+            positions = self.anchor_embedding(anchors, features, queries if depth else None)
             positions = None if positions is None else positions * learnt
-            asking, keys, values = layer.self_attention.project(current, positions)
-            to_objects = layer.self_attention.logits(asking, objects.keys[:, :, depth].to(asking.dtype))
-            if layer.pair_bias is not None and pairs is not None:
-                pairs, bias = layer.pair_bias(pairs, objects, each_track(current), each_track(anchors))
-                to_objects = to_objects + each_slot(bias, 2)
-            logits = torch.cat([to_objects, layer.self_attention.logits(asking, keys)], 3).masked_fill(hidden, MASKED)
-            if layer.identity is not None:
-                affinities.append(layer.identity(each_track(to_objects.mean(1)), each_track(current), possible))
-            current = layer.self_attention(current, logits, torch.cat([objects.values[:, :, depth], values], 1))
 
-            if self.claim is not None and layer is self.layers[-1]:
-                claims = settle(affinities[-1])
-                claimed = choose(each_slot(claims >= 0), each_slot(take(objects.xyxy, claims.clamp(min=0))), anchors)
-                current = layer.tracking(
-                    current + each_slot(self.claim(claims, objects, pairs)), positions, claimed, features, learnt
-                )
-                anchors = self.claim.blend(current, anchors, claimed)
+            # The shared self-attention, over the objects' queries and the tracks' own.
+            attention = layer.self_attention
+            query, key, value = attention.project(queries, positions)
+            to_objects = attention.logits(query, objects.keys[:, :, depth].to(query.dtype))
+            if association:
+                to_objects = association.bias(depth, to_objects, queries, anchors)
+            logits = torch.cat([to_objects, attention.logits(query, key)], 3).masked_fill(hidden[:, None, None], MASKED)
+            queries = attention(queries, logits, torch.cat([objects.values[:, :, depth], value], 1))
+
+            # The branch's own cross-attention and FFN.
+            branch = partial(layer.tracking, positions=positions, features=features, attending=learnt)
+            if association and layer is self.layers[-1]:
+                queries, anchors = association.hand_over(branch, queries, anchors)
             else:
-                current = layer.tracking(current, positions, anchors, features, learnt)
-            prediction = layer.tracking.predict(current, anchors, observation.size)
+                queries = branch(queries, anchors)
+
+            # Its heads, whose box is the next layer's anchor.
+            prediction = layer.tracking.predict(queries, anchors, observation.size)
             anchors = prediction.xyxy.detach()
-            queries.append(current)
-            predictions.append(prediction.map(lambda tensor: tensor.unflatten(1, (count, slots))))
-        return Followed(torch.stack(queries, 2).float().unflatten(1, (count, slots)), predictions, affinities, claims)
+            every_layer.append(queries)
+            predictions.append(prediction.map(tracks.grouped))
+
+        affinities, matches = (association.affinities, association.matches) if association else ([], None)
+        return TrackOutputs(tracks.grouped(torch.stack(every_layer, 2).float()), predictions, affinities, matches)
 
     def _detecting_layers(self) -> list[DecoderLayer]:
         return self._layers()

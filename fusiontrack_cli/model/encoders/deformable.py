@@ -60,9 +60,9 @@ class DeformableEncoder(nn.Module):
     def forward(self, images: Tensor, size: Tensor) -> FeaturePyramid:
         """images: (batch, height, width, 3) uint8, sides in multiples of 32;  size: (batch, 2), as the boxes have it
 
-        Tracking runs a copy that has its batch norm folded and is wholly of autocast's type, so nothing is cast.
+        In inference mode a copy runs that has its batch norm folded and is all of autocast's type, so nothing is cast.
         """
-        if self.training or torch.is_grad_enabled():
+        if not torch.is_inference_mode_enabled():
             return self._encode(images, size)
         kind = images.device.type
         key = images.device, torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32

@@ -2,6 +2,7 @@
 
 from importlib import resources
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import safetensors
@@ -12,20 +13,33 @@ from msgspec.structs import replace
 from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.config import ModelConfig
+from fusiontrack_cli.model.loading.migration import renamed_keys, renamed_tensor
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.presets import PRESETS, TUNINGS
 
 FORMAT = 2
-"""Format 1 lacks some keys of the config, whose defaults give the model as it was."""
+"""Format 1 has other names (`migration`), and lacks some keys, whose defaults give the model as it was."""
 HEADER = "fusiontrack"
 
 
-class _Version(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format: int
 
 
-class _Header(_Version):
+class _Header(Versioned):
     config: ModelConfig
+
+
+H = TypeVar("H", bound=Versioned)
+
+
+def decode_header(path: Path, text: str, kind: type[H], newest: int) -> H:
+    """The JSON header of weights or of a training state, with today's keys. newest: the last format that is known"""
+    version = msgspec.json.decode(text, type=Versioned).format
+    if version > newest:
+        raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to open it.")
+    table = msgspec.json.decode(text)
+    return msgspec.convert(renamed_keys(table) if version == 1 else table, kind)
 
 
 def shipped_models() -> dict[str, Path]:
@@ -53,18 +67,17 @@ def load_model(name_or_file: str | Path) -> FusionTrack:
         raise InputError(f"{path}: no such model. Give a .safetensors file, or one of: {', '.join(shipped)}.")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = (file.metadata() or {}).get(HEADER)
-            if header is None:
+            text = (file.metadata() or {}).get(HEADER)
+            if text is None:
                 raise InputError(f"{path}: these are not FusionTrack weights. `train` and `finetune` write those.")
-            version = msgspec.json.decode(header, type=_Version).format
-            if version > FORMAT:
-                raise InputError(f"{path}: a newer FusionTrack wrote it (format {version}). Upgrade to open it.")
-            config = msgspec.json.decode(header, type=_Header).config
-            with torch.random.fork_rng([]):
-                model = FusionTrack(
-                    replace(config, tracking=replace(config.tracking, **TUNINGS.get(str(name_or_file), {})))
-                )
-            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            header = decode_header(path, text, _Header, FORMAT)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if header.format == 1:
+            tensors = {renamed_tensor(name): tensor for name, tensor in tensors.items()}
+        tracking = replace(header.config.tracking, **TUNINGS.get(str(name_or_file), {}))
+        with torch.random.fork_rng([]):
+            model = FusionTrack(replace(header.config, tracking=tracking))
+        model.load_state_dict(tensors)
     except (safetensors.SafetensorError, msgspec.DecodeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path}: not a FusionTrack .safetensors model, or a damaged one ({cause}).") from None

@@ -1,9 +1,10 @@
 """Kalman anchors (FusionTrack, sections 3.5 and 3.6): constant velocity, in seconds, for all tracks at once."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fusiontrack_cli.model.boxes import to_cxcywh, to_xyxy, warped
+from fusiontrack_cli.model.boxes import to_cxcywh
+from fusiontrack_cli.model.motion.base import MotionModel, coasted
 
 # Standard deviations for cx, cy, w and h, in box heights.
 MEASUREMENT = (0.03, 0.03, 0.04, 0.04)
@@ -12,14 +13,7 @@ DRIFT = (0.05, 0.05, 0.08, 0.06)  # of the position, a √second
 ACCELERATION = (0.3, 0.12, 0.02, 0.03)  # drift of the speed, a √second
 
 
-def coasted(cxcywh: Tensor, shift: Tensor, camera: Tensor) -> Tensor:
-    """Boxes (batch, tracks, 4) after their own move, which at most halves their size, and then the camera's."""
-    moved = cxcywh + shift
-    moved = torch.cat([moved[..., :2], torch.maximum(moved[..., 2:], 0.5 * cxcywh[..., 2:])], -1)
-    return to_cxcywh(warped(to_xyxy(moved), camera))
-
-
-class KalmanFilter(nn.Module):
+class KalmanFilter(MotionModel):
     """The four coordinates are independent, so the 8×8 covariance is four blocks of 2×2.
 
     A state is (batch, tracks, 20): for cx, cy, w and h, the positions, the speeds, the positions' variances,
@@ -40,7 +34,6 @@ class KalmanFilter(nn.Module):
         return torch.cat([position, zeros, measurement, zeros, first_speed], -1)
 
     def predict(self, state: Tensor, elapsed: Tensor, camera: Tensor) -> Tensor:
-        """The state after `elapsed` seconds, (batch,), and a move of the camera, (batch, 4)."""
         position, speed, pp, ps, ss = state.chunk(5, -1)
         dt = elapsed[:, None, None]
         _, _, drift, acceleration = self._noise(position)
@@ -56,14 +49,6 @@ class KalmanFilter(nn.Module):
         gain, speed_gain, error = pp / spread, ps / spread, measured - position
         corrected = [position + gain * error, speed + speed_gain * error, pp - gain * pp, ps - gain * ps]
         return torch.cat([*corrected, ss - speed_gain * ps], -1)
-
-    def anchors(self, state: Tensor) -> Tensor:
-        """(batch, tracks, 4) xyxy."""
-        return to_xyxy(state[..., :4])
-
-    def velocity(self, state: Tensor) -> Tensor:
-        """(batch, tracks, 4), of each edge, in pixels a second."""
-        return to_xyxy(state[..., 4:8])
 
     def _noise(self, cxcywh: Tensor) -> tuple[Tensor, ...]:
         return (cxcywh[..., 3, None, None] ** 2 * self.variances).unbind(-2)

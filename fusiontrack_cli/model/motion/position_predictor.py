@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from fusiontrack_cli.model.boxes import to_cxcywh, to_xyxy
+from fusiontrack_cli.model.boxes import to_cxcywh
 from fusiontrack_cli.model.config import PredictorConfig
 from fusiontrack_cli.model.layers import mlp
-from fusiontrack_cli.model.motion.kalman import coasted
+from fusiontrack_cli.model.motion.base import MotionModel, coasted
 
 INSTANT = 0.03
 """Seconds added to a gap before dividing by it."""
@@ -15,15 +14,15 @@ START = (0.8, -1.5, 0.0, -0.5)
 """The outputs before training: the gains of position and speed as logits, the push, and the log of the drag."""
 
 
-class PositionPredictor(nn.Module):
-    """It has the Kalman filter's methods, and counts in seconds and box heights.
+class PositionPredictor(MotionModel):
+    """It counts in seconds and box heights.
 
-    The LSTM steps once for each sighting. It says how far the surprise should correct the position and the speed,
+    The LSTM steps once for each match. It says how far the surprise should correct the position and the speed,
     what to add to the speed, and how soon the speed will die away. That gives a box for any later time, so a gap
     or another frame rate needs no further steps.
 
     A state is (batch, tracks, 14 + 2 * hidden): the position, speed and drag of cx, cy, w and h; the seconds since
-    the last sighting; the number of sightings; and the LSTM's h and c.
+    the last match; the number of matches; and the LSTM's h and c.
     """
 
     def __init__(self, config: PredictorConfig) -> None:
@@ -36,12 +35,10 @@ class PositionPredictor(nn.Module):
         self.head.get_parameter("2.bias").data = torch.tensor(START).repeat_interleave(4)
 
     def begin(self, xyxy: Tensor) -> Tensor:
-        state = F.pad(to_cxcywh(xyxy), (0, sum(self.parts) - 4))
-        state[..., 13].fill_(1)
-        return state
+        _, speed, drag, gap, count, h, c = xyxy.new_zeros(*xyxy.shape[:-1], sum(self.parts)).split(self.parts, -1)
+        return torch.cat([to_cxcywh(xyxy), speed, drag, gap, count + 1, h, c], -1)
 
     def predict(self, state: Tensor, elapsed: Tensor, camera: Tensor) -> Tensor:
-        """The state after `elapsed` seconds, (batch,), and a move of the camera, (batch, 4)."""
         position, speed, drag, gap, *rest = state.split(self.parts, -1)
         dt = elapsed[:, None, None]
         slowing = speed * torch.expm1(-drag * dt)
@@ -67,11 +64,3 @@ class PositionPredictor(nn.Module):
             ready = count >= self.first_frame
             position, speed = torch.where(ready, position, measured), speed * ready
         return torch.cat([position, speed, drag.clamp(-4, 3).exp(), torch.zeros_like(gap), count, h, c], -1)
-
-    def anchors(self, state: Tensor) -> Tensor:
-        """(batch, tracks, 4) xyxy."""
-        return to_xyxy(state[..., :4])
-
-    def velocity(self, state: Tensor) -> Tensor:
-        """(batch, tracks, 4), of each edge, in pixels a second."""
-        return to_xyxy(state[..., 4:8])

@@ -1,7 +1,7 @@
-"""Clips from boxes alone: paths, seen through an imitated camera, detector and signature network.
+"""Clips from boxes alone: paths, seen through an imitated camera, detector and ReID network.
 
 Each clip draws a detector of its own, from nearly perfect to weak, so that the track branch learns to judge
-from a track's history how far boxes, scores and looks can be trusted.
+from a track's history how far boxes, scores and embeddings can be trusted.
 """
 
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class _Noise:
         return np.sqrt(1 - fresh**2) * steady + fresh * white[1]
 
 
-def imitate(rng: np.random.Generator, paths: Paths, signature_dim: int) -> BoxClip:
+def imitate(rng: np.random.Generator, paths: Paths, reid_dim: int) -> BoxClip:
     if rng.random() < WIDE:
         stretch = log_uniform(rng, 2, 6)
         paths = replace(
@@ -75,10 +75,12 @@ def imitate(rng: np.random.Generator, paths: Paths, signature_dim: int) -> BoxCl
         scores = 1 - 1e-4 * (1 - scores)  # a detector that gives no scores
 
     order = np.argsort(-scores * valid, axis=1)[:, : max(1, valid.sum(1).max())]
-    looks = np.zeros((*valid.shape, signature_dim), np.float32)
-    if with_pixels and signature_dim:
-        looks = _looks(rng, noise, occluder, visibility, signature_dim)
-    valid, scores, xyxy, looks = (column[np.arange(frames)[:, None], order] for column in (valid, scores, xyxy, looks))
+    embeddings = np.zeros((*valid.shape, reid_dim), np.float32)
+    if with_pixels and reid_dim:
+        embeddings = _embeddings(rng, noise, occluder, visibility, reid_dim)
+    valid, scores, xyxy, embeddings = (
+        column[np.arange(frames)[:, None], order] for column in (valid, scores, xyxy, embeddings)
+    )
     valid &= _unsuppressed(xyxy, valid, rng.uniform(0.64, 0.74))
 
     def tensor(array: np.ndarray) -> torch.Tensor:
@@ -88,7 +90,9 @@ def imitate(rng: np.random.Generator, paths: Paths, signature_dim: int) -> BoxCl
     if paths.jittery:  # the detections come from videos in which the wholly hidden have no box
         present = present & ((visibility > 0.1) | (own_scores > 0.3))
     truth = Truth(tensor(present), tensor(nobody), tensor(true), tensor(nobody).long(), tensor(visibility))
-    detections = Detections(tensor(valid), tensor(scores), torch.zeros(valid.shape).long(), tensor(xyxy), tensor(looks))
+    detections = Detections(
+        tensor(valid), tensor(scores), torch.zeros(valid.shape).long(), tensor(xyxy), tensor(embeddings)
+    )
     return BoxClip(truth, paths.interval, detections, tensor(camera), paths.size if with_pixels else (0, 0))
 
 
@@ -186,7 +190,7 @@ def _distorted(noise: _Noise, xyxy: np.ndarray, error: float | np.ndarray, fresh
     return xyxy + (noise(xyxy.shape[1], 4, fresh=fresh) * error).clip(-0.3, 0.3) * scale
 
 
-def _looks(
+def _embeddings(
     rng: np.random.Generator, noise: _Noise, occluder: np.ndarray, visibility: np.ndarray, dim: int
 ) -> np.ndarray:
     """(frames, people + doubles + phantoms, dim). In some clips people dress alike, or as two teams."""
@@ -196,12 +200,14 @@ def _looks(
     own[:people] = own[:people] * log_uniform(rng, 0.3, 1.3) + rng.choice(teams, people)
     hidden = (1 - visibility)[..., None]
     mixed = own[:people] + hidden * rng.uniform(0.5, 1) * (own[occluder] - own[:people])
-    looks = np.concatenate([mixed, mixed, np.broadcast_to(own[people:], (len(mixed), PHANTOMS, used))], 1)
+    embeddings = np.concatenate([mixed, mixed, np.broadcast_to(own[people:], (len(mixed), PHANTOMS, used))], 1)
     unrest = np.concatenate([1 + hidden, 1.5 + hidden, np.ones((len(mixed), PHANTOMS, 1))], 1) * log_uniform(
         rng, 0.25, 0.8
     )
-    looks = looks + unrest * noise(looks.shape[1], used, seconds=log_uniform(rng, 0.4, 3), fresh=rng.uniform(0.3, 0.6))
-    return np.pad(looks / np.linalg.norm(looks, axis=-1, keepdims=True), ((0, 0), (0, 0), (0, dim - used)))
+    embeddings = embeddings + unrest * noise(
+        embeddings.shape[1], used, seconds=log_uniform(rng, 0.4, 3), fresh=rng.uniform(0.3, 0.6)
+    )
+    return np.pad(embeddings / np.linalg.norm(embeddings, axis=-1, keepdims=True), ((0, 0), (0, 0), (0, dim - used)))
 
 
 def _unsuppressed(xyxy: np.ndarray, valid: np.ndarray, threshold: float) -> np.ndarray:

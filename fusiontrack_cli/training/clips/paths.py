@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -37,7 +38,11 @@ class BoxVideo:
     boxes: Boxes
     fps: float
 
-    @property
+    @cached_property
+    def span(self) -> range:
+        return range(int(self.boxes.frames.min()), self.boxes.last_frame + 1)
+
+    @cached_property
     def size(self) -> tuple[float, float]:
         width, height = np.quantile(self.boxes.xyxy[::7, 2:], 0.995, axis=0)
         return float(width), float(height)
@@ -47,33 +52,31 @@ class LabelledPaths:
     """Stretches of ground truth. Sparse ones are overlaid with another, so that more people cross."""
 
     def __init__(self, videos: Sequence[BoxVideo]) -> None:
-        self.videos = [
-            (video, video.size, range(int(video.boxes.frames.min()), video.boxes.last_frame + 1)) for video in videos
-        ]
+        self.videos = list(videos)
 
     def paths(self, rng: np.random.Generator, shape: ClipShape) -> Paths:
-        video, size, span = self.videos[rng.integers(len(self.videos))]
-        numbers, interval = draw_frames(rng, span, video.fps, shape)
+        video = self.videos[rng.integers(len(self.videos))]
+        numbers, interval = draw_frames(rng, video.span, video.fps, shape)
         truth = Truth.of(at_frames(video.boxes, numbers), Boxes.of(), shape.frames)
         if truth.present.shape[1] < MOST_PEOPLE and rng.random() < 0.3:
-            shift = rng.integers(span.start - numbers.min(), span.stop - numbers.max())
+            shift = rng.integers(video.span.start - numbers.min(), video.span.stop - numbers.max())
             if abs(shift) > video.fps:
                 truth = truth.extended(Truth.of(at_frames(video.boxes, numbers + shift), Boxes.of(), shape.frames))
         xyxy, present, visibility = truth.xyxy.numpy(), truth.present.numpy(), truth.visibility.numpy()
         places = xyxy.sum(0) / present.sum(0).clip(1)[:, None]
         near = np.abs(places - rng.choice(places)).sum(1).argsort()[: rng.integers(MOST_PEOPLE // 3, MOST_PEOPLE + 1)]
-        return Paths(xyxy[:, near], present[:, near], visibility[:, near], interval, size)
+        return Paths(xyxy[:, near], present[:, near], visibility[:, near], interval, video.size)
 
 
 class DetectedPaths:
     """Unambiguous tracklets of a video's detections, slid onto each other to make crossings whose answer is known."""
 
     def __init__(self, videos: Sequence[BoxVideo]) -> None:
-        found = [(video, video.size, unambiguous_tracklets(video.boxes, round(1.5 * video.fps))) for video in videos]
-        self.videos = [entry for entry in found if entry[2]]
+        found = [(video, unambiguous_tracklets(video.boxes, round(1.5 * video.fps))) for video in videos]
+        self.videos = [(video, tracklets) for video, tracklets in found if tracklets]
 
     def paths(self, rng: np.random.Generator, shape: ClipShape) -> Paths:
-        video, size, tracklets = self.videos[rng.integers(len(self.videos))]
+        video, tracklets = self.videos[rng.integers(len(self.videos))]
         stride = max(1, round(shape.draw_interval(rng) * video.fps))
         haste = 1 + (rng.random() < 0.2)  # the quickest moves are the ambiguous ones, so tracklets lack them
         offsets, count = haste * stride * np.arange(shape.frames), int(rng.integers(3, 12))
@@ -86,10 +89,10 @@ class DetectedPaths:
         xyxy[:, mirror, ::2] = -xyxy[:, mirror, 2::-2]
         places = rng.uniform(-1, 1, count) * count * rng.uniform(0.2, 0.7)
         walks = wander(rng, offsets / haste / video.fps, count, (3, 12)) * rng.uniform(0, 1.5, count)
-        xyxy[..., ::2] += (size[0] / 2 - xyxy[..., ::2].mean((0, 2)) + width * (places + walks))[..., None]
+        xyxy[..., ::2] += (video.size[0] / 2 - xyxy[..., ::2].mean((0, 2)) + width * (places + walks))[..., None]
         xyxy[..., 1::2] += (rng.normal(0, 0.06 * width, count))[:, None]
         everywhere = np.ones(xyxy.shape[:2], bool)
-        return Paths(xyxy, everywhere, everywhere.astype(np.float32), stride / video.fps, size, jittery=True)
+        return Paths(xyxy, everywhere, everywhere.astype(np.float32), stride / video.fps, video.size, jittery=True)
 
 
 def unambiguous_tracklets(detections: Boxes, shortest: int) -> list[np.ndarray]:

@@ -54,7 +54,7 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         sizes=((_fitted(CROP[0], size), _fitted(CROP[1], size)),),
         reuse=REUSE,
         queries=min(128, model.config.queries) if model.config.iou_aware else model.config.queries,
-        teaching=Teaching(matched_births=not model.config.iou_aware),
+        teaching=Teaching(hungarian_births=not model.config.iou_aware),
     )
     tracking = replace(
         detection,

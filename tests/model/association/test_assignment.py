@@ -9,7 +9,7 @@ from fusiontrack_cli.model.boxes import giou, iou, non_maximum, refined_within
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.integers(0, 1 << 30), st.integers(1, 7), st.integers(1, 7))
-def test_claims_are_those_of_greedy_matching(seed, rows, columns):
+def test_matches_are_those_of_greedy_matching(seed, rows, columns):
     weights = torch.rand(1, rows, columns, generator=torch.Generator().manual_seed(seed))
     greedy = []
     for place in weights.flatten().argsort(descending=True).tolist():
@@ -18,7 +18,7 @@ def test_claims_are_those_of_greedy_matching(seed, rows, columns):
             greedy.append((row, column))
     chosen = assign(weights, 0.2)
     pairs = {(row, column) for row, column in enumerate(chosen[0].tolist()) if column >= 0}
-    assert set(greedy[:3]) <= pairs <= set(greedy)  # three rounds settle at least the three heaviest
+    assert set(greedy[:3]) <= pairs <= set(greedy)  # three rounds match at least the three heaviest
     assert taken(chosen, columns)[0].tolist() == [any(c == column for _, c in pairs) for column in range(columns)]
 
 
@@ -26,13 +26,13 @@ def test_of_two_tracks_that_want_one_object_the_loser_takes_its_second_choice():
     assert assign(torch.tensor([[[0.6, 0.5], [0.9, 0.1]]]), 0.2).tolist() == [[1, 0]]
 
 
-def test_equal_claims_still_give_an_object_to_one_track():
+def test_equal_matches_still_give_an_object_to_one_track():
     assert assign(torch.full((1, 3, 1), 0.5), 0.2).tolist() == [[0, -1, -1]]
 
 
 def test_an_affinity_is_a_distribution_along_rows_and_columns_and_spares_impossible_pairs(build):
     possible = torch.tensor([[[True, False, True], [True, True, True]]])
-    affinity = build().decoder.layers[0].identity(torch.randn(1, 2, 3), torch.randn(1, 2, 64), possible)
+    affinity = build().decoder.association.affinity_heads[0](torch.randn(1, 2, 3), torch.randn(1, 2, 64), possible)
     torch.testing.assert_close(affinity.rows.exp().sum(2), torch.ones(1, 2))
     torch.testing.assert_close(affinity.columns.exp().sum(1), torch.ones(1, 3))
     assert torch.equal(affinity.mutual() > 0, possible)

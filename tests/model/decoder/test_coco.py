@@ -72,7 +72,7 @@ def test_only_the_tracks_of_learnt_classes_read_the_features(build, see, objects
     observation, earlier = see(model), objects_at(model, [LEFT_XYXY], [0.9], [number])
     tracks = Tracklets.born(model, earlier, earlier.classes, earlier.valid).queries(model)
     first, second = (
-        model.decoder.follow(seen, tracks, lambda _: torch.tensor([[-1]])).queries
+        model.decoder.track_branch(seen, tracks, lambda _: torch.tensor([[-1]])).queries
         for seen in (observation, type(observation)(**vars(observation) | {"features": None}))
     )
     assert torch.allclose(first, second) != reads

@@ -21,8 +21,8 @@ def tracks_of(model, objects, count=3):
     return Tracklets.born(model, some, torch.arange(count)[None], some.valid).queries(model)
 
 
-def follow(model, observation, tracks):
-    return model.decoder.follow(observation, tracks, lambda affinity: assign(affinity.mutual(), 0))
+def track_branch(model, observation, tracks):
+    return model.decoder.track_branch(observation, tracks, lambda affinity: assign(affinity.mutual(), 0))
 
 
 def one_masked_pass(model, features, proposed, tracks):
@@ -41,7 +41,7 @@ def one_masked_pass(model, features, proposed, tracks):
         queries = shared.norm(queries + shared.output(attended))
         halves = []
         for branch, rows in ((layer.detection, slice(count)), (layer.tracking, slice(count, None))):
-            half = branch(queries[:, rows], positions[:, rows], anchors[:, rows], features)
+            half = branch(queries[:, rows], anchors[:, rows], positions[:, rows], features)
             halves.append((half, branch.predict(half, anchors[:, rows], features.size).xyxy))
         queries, anchors = (torch.cat(tensors, 1) for tensors in zip(*halves, strict=True))
     return anchors[:, :count], anchors[:, count:]
@@ -54,8 +54,8 @@ def test_the_split_attention_is_one_masked_attention_so_tracks_change_no_detecti
     proposed = model.proposals.select(features, model.proposals(features), model.config.queries, 0)
     detected, tracked = one_masked_pass(model, features, proposed, tracks)
     torch.testing.assert_close(observation.objects.xyxy, detected, atol=1e-3, rtol=1e-4)
-    followed = follow(model, observation, tracks)
-    torch.testing.assert_close(followed.predictions[-1].xyxy[:, :, 0], tracked, atol=1e-3, rtol=1e-4)
+    outputs = track_branch(model, observation, tracks)
+    torch.testing.assert_close(outputs.predictions[-1].xyxy[:, :, 0], tracked, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("flows", [True, False])
@@ -63,19 +63,19 @@ def test_tracks_read_the_object_queries_unless_that_is_switched_off(build, see, 
     model = build("fusiontrack-paper", detection_to_track=flows)
     observation, tracks = see(model), tracks_of(model, see(model, 1).objects)
     changed = replace(observation, objects=observation.objects.replace(values=-observation.objects.values))
-    first, second = (follow(model, seen, tracks).queries for seen in (observation, changed))
+    first, second = (track_branch(model, seen, tracks).queries for seen in (observation, changed))
     assert torch.allclose(first, second) != flows
 
 
 def test_each_branch_has_its_own_cross_attention_ffn_and_heads(build, see):
     model = build("fusiontrack-paper")
     before, tracks = see(model), tracks_of(model, see(model, 1).objects)
-    boxes = follow(model, before, tracks).predictions[-1].xyxy
+    boxes = track_branch(model, before, tracks).predictions[-1].xyxy
     for layer in model.decoder.layers:
         for parameter in layer.tracking.parameters():
             parameter.mul_(2)
     assert torch.equal(see(model).objects.xyxy, before.objects.xyxy)
-    assert not torch.allclose(follow(model, before, tracks).predictions[-1].xyxy, boxes)
+    assert not torch.allclose(track_branch(model, before, tracks).predictions[-1].xyxy, boxes)
 
 
 @pytest.mark.parametrize("preset", ["default", "fusiontrack-paper"])
@@ -111,7 +111,7 @@ def test_iou_aware_proposals_hold_no_duplicates(build, see):
 def test_padding_rows_change_no_track(build, see, preset):
     model = build(preset)
     observation, tracks = see(model), tracks_of(model, see(model, 1).objects)
-    plain, padded = (follow(model, observation, some).predictions[-1].xyxy for some in (tracks, tracks.padded(7)))
+    plain, padded = (track_branch(model, observation, some).predictions[-1].xyxy for some in (tracks, tracks.padded(7)))
     torch.testing.assert_close(padded[:, :3], plain, atol=1e-3, rtol=1e-4)
 
 
@@ -119,7 +119,7 @@ def test_tgformers_detect_queries_see_the_tracks_through_the_one_decoder(build, 
     model = build("tgformer-paper")
     assert all(layer.tracking is None for layer in model.decoder.layers)
     observation, tracks = see(model), tracks_of(model, see(model, 1).objects)
-    with_tracks, without = (follow(model, observation, t) for t in (tracks, tracks.replace(valid=~tracks.valid)))
+    with_tracks, without = (track_branch(model, observation, t) for t in (tracks, tracks.replace(valid=~tracks.valid)))
     assert with_tracks.predictions[-1].xyxy.shape == (1, 3, 3, 4)
     assert not torch.allclose(with_tracks.newborn.scores, without.newborn.scores, atol=1e-4)
     torch.testing.assert_close(observation.objects.queries[0, :, 0], model.proposals.queries)
@@ -130,13 +130,13 @@ def test_the_queries_of_a_group_share_one_anchor(build, see, preset):
     model = build(preset)
     observation, tracks = see(model), tracks_of(model, see(model, 1).objects)
     alike = tracks.replace(queries=tracks.queries[:, :, :1].expand_as(tracks.queries))
-    same, own = (follow(model, observation, t).predictions[-1].xyxy for t in (alike, tracks))
+    same, own = (track_branch(model, observation, t).predictions[-1].xyxy for t in (alike, tracks))
     assert same.diff(dim=2).abs().max() < 1e-4 < own.diff(dim=2).abs().max()
 
 
 def test_the_papers_models_refuse_given_detections(build, see):
     model = build("fusiontrack-paper")
-    with pytest.raises(InputError, match="follow only what they detect"):
+    with pytest.raises(InputError, match="track only what they detect"):
         model.decoder.adopt(see(model).objects)
 
 

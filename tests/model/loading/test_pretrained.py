@@ -41,7 +41,7 @@ def test_our_encoder_is_that_of_transformers(deformable_detr):
     reference, folder = deformable_detr
     model = FusionTrack(replace(PRESETS["tgformer-paper"], encoder_layers=2, layers=2)).eval()
     images, size = torch.randint(256, (2, 96, 160, 3)).byte(), torch.tensor([[1600.0, 960]] * 2)
-    with torch.no_grad():
+    with torch.inference_mode():
         model.encoder(images, size)  # the copy that this folds must not outlive its weights
     report = initialise(model, folder)
     new = ("memory.", "motion.", "proposals.anchors", "decoder.anchor_embedding.")
@@ -50,8 +50,8 @@ def test_our_encoder_is_that_of_transformers(deformable_detr):
 
     pixels = ((images / 255 - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)).permute(0, 3, 1, 2)
     expected = reference.model(pixels).encoder_last_hidden_state
-    for gradients in (True, False):  # as it trains, and as it tracks
-        with torch.set_grad_enabled(gradients):
+    for tracking in (False, True):  # as it trains, and as it tracks
+        with torch.inference_mode(tracking):
             torch.testing.assert_close(model.encoder(images, size).values, expected, atol=2e-4, rtol=1e-4)
 
 
@@ -101,8 +101,8 @@ def test_dab_deformable_detrs_checkpoint_fills_the_whole_detector_of_tgformer(bu
     attention, (queries, positions) = nn.MultiheadAttention(64, 4, batch_first=True), torch.randn(2, 1, 5, 64)
     attention.load_state_dict({name: theirs[f"{prefix}self_attn.{name}"] for name in attention.state_dict()})
     expected = layer.self_attention.norm(queries + attention(queries + positions, queries + positions, queries)[0])
-    asking, keys, values = layer.self_attention.project(queries, positions)
-    attended = layer.self_attention(queries, layer.self_attention.logits(asking, keys), values)
+    query, keys, values = layer.self_attention.project(queries, positions)
+    attended = layer.self_attention(queries, layer.self_attention.logits(query, keys), values)
     torch.testing.assert_close(attended, expected)
 
     waves = model.decoder.anchor_embedding.sine(torch.rand(4))

@@ -12,10 +12,11 @@ from fusiontrack_cli.model.motion import kalman
 from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.queries import Detections
-from fusiontrack_cli.training.batches import DICE, Batch
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.clips.clip import BoxClip, Truth
 from fusiontrack_cli.training.criterion import Carried
 from fusiontrack_cli.training.motion_loss import forecasts
+from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import Stage
 from fusiontrack_cli.training.stages import criterion_for, trainable
 
@@ -50,9 +51,9 @@ def predictor(first_frame=2):
     return motion
 
 
-def walked(motion, sightings, scale=1.0):
+def walked(motion, matches, scale=1.0):
     state = motion.begin(scale * BOX)
-    for number in range(1, sightings):
+    for number in range(1, matches):
         state = motion.update(motion.predict(state, TENTH, STILL), scale * (BOX + number * STEP))
     return state
 
@@ -85,11 +86,11 @@ def test_padding_rows_and_repeated_times_stay_finite(motion):
         assert motion.update(motion.predict(state, 0 * TENTH, STILL), 0 * BOX).isfinite().all()
 
 
-@pytest.mark.parametrize("sightings", range(1, 7))
-def test_the_predictor_forecasts_from_a_tracks_fifth_frame(sightings):
+@pytest.mark.parametrize("matches", range(1, 7))
+def test_the_predictor_forecasts_from_a_tracks_fifth_frame(matches):
     motion = predictor(PredictorConfig().first_frame)
-    anchor = motion.anchors(motion.predict(walked(motion, sightings), TENTH, STILL))
-    assert torch.allclose(anchor, BOX + (sightings - 1) * STEP) == (sightings < 5)
+    anchor = motion.anchors(motion.predict(walked(motion, matches), TENTH, STILL))
+    assert torch.allclose(anchor, BOX + (matches - 1) * STEP) == (matches < 5)
 
 
 def walkers(frames=10, people=12):
@@ -100,14 +101,16 @@ def walkers(frames=10, people=12):
     found = there & (torch.arange(frames) != 4)[:, None]
     detections = Detections(found, there.float(), (~there).long(), xyxy, xyxy[..., :0])
     truth = Truth(there, ~there, xyxy, (~there).long(), there.float())
-    return Batch.of([], [BoxClip(truth, 0.1, detections, STILL.repeat(frames, 1), (0, 0))], torch.rand(frames, 1, DICE))
+    return Batch.of(
+        [], [BoxClip(truth, 0.1, detections, STILL.repeat(frames, 1), (0, 0))], torch.rand(frames, 1, NOISE)
+    )
 
 
 def test_the_motion_stage_teaches_the_predictor_alone_to_look_three_frames_ahead(tiny):
     torch.manual_seed(0)
     model, window = FusionTrack(tiny(ModelConfig(predictor=PredictorConfig(first_frame=2)))), walkers()
     stage = Stage("motion", "motion", 1, 1e-2)
-    parameters, criterion = trainable(model, stage), criterion_for(model, stage)
+    parameters, criterion = list(trainable(model, stage).values()), criterion_for(model, stage)
     assert set(parameters) == set(model.motion.parameters())
 
     def overlaps():
@@ -120,4 +123,4 @@ def test_the_motion_stage_teaches_the_predictor_alone_to_look_three_frames_ahead
         optimizer.step()
     assert len(before) == 3
     assert (overlaps() > before + 0.05).all()
-    assert not set(trainable(model, Stage("rest", "all", 1, 1e-2))) & set(model.motion.parameters())
+    assert not set(trainable(model, Stage("rest", "all", 1, 1e-2)).values()) & set(model.motion.parameters())

@@ -38,7 +38,7 @@ def test_the_end_is_held_out_and_never_reaches_training(dataset, tmp_path):
     assert [stretch.frames for stretch in training.stretches + held_out.stretches] == [range(1, 17), range(17, 21)]
     sources = sources_of(training, 128, tmp_path)
     assert {int(path.stem) for path in tmp_path.glob("*/*.jpg")} == set(range(1, 17))
-    assert [video.boxes.last_frame for video, *_ in sources.boxes["tracks"].videos] == [16]
+    assert [video.boxes.last_frame for video in sources.boxes["tracks"].videos] == [16]
 
 
 def test_long_videos_are_thinned_to_spread_pieces(dataset, tmp_path):

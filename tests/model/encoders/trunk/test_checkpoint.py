@@ -11,9 +11,7 @@ from safetensors.torch import save
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.encoders.trunk.checkpoint import FILENAME, REPOSITORY, REVISION, find_checkpoint, read_trunk
 
-FIND = (
-    "from fusiontrack_cli.model.encoders.trunk.checkpoint import find_checkpoint; print(find_checkpoint().read_text())"
-)
+FIND = "from fusiontrack_cli.model.encoders.trunk import find_checkpoint; print(find_checkpoint().read_text())"
 
 
 class Hub(BaseHTTPRequestHandler):
