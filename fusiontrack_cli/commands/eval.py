@@ -1,82 +1,60 @@
 """`fusiontrack eval`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import typer
-
+from fusiontrack_cli.commands import options as shared
 from fusiontrack_cli.commands import track_values as values
-from fusiontrack_cli.commands.options import (
-    PANEL,
-    Classes,
-    Conf,
-    Device,
-    Fps,
-    MaxLost,
-    Model,
-    Online,
-    Rate,
-    SettingsFile,
-    Size,
-)
+from fusiontrack_cli.commands.options import OUTPUT, PANEL, in_panel, refuse
 
-DATA, OUTPUT = "Data", "Output"
-
-
-def _option(panel: str, *names: str, **rest: Any) -> Any:
-    return typer.Option(*names, rich_help_panel=panel, **rest)
+DATA = "Data"
 
 
 def evaluate(
     data: Annotated[
         Path | None,
-        _option(DATA, metavar="DIR", help="Holds SPLIT/NAME/gt/gt.txt.", show_default="$FUSIONTRACK_DATA, then ./data"),
-    ] = None,
-    split: Annotated[
-        str | None, _option(DATA, metavar="NAME", help="A folder in DIR.", show_default="val, or else DIR itself")
-    ] = None,
-    only: Annotated[
-        list[str] | None, _option(DATA, metavar="A,B", help="Only these videos; * matches any text.")
-    ] = None,
-    video: Annotated[Path | None, _option(DATA, metavar="FILE", help="The video of an export that has none.")] = None,
-    results: Annotated[
-        Path | None, _option(DATA, metavar="DIR", help="Score the NAME.txt files there, and track nothing.")
-    ] = None,
-    model: Model = "default",
-    device: Device = None,
-    online: Online = False,
-    offline: Annotated[bool, _option(PANEL, "--offline", help="Let a submission use later frames too.")] = False,
-    conf: Conf = None,
-    size: Size = None,
-    max_lost: MaxLost = None,
-    rate: Rate = None,
-    fps: Fps = None,
-    settings: SettingsFile = None,
-    detections: Annotated[Literal["given"] | None, _option(PANEL, help="Track each sequence's det/det.txt.")] = None,
-    detector: Annotated[
-        str | None, _option(PANEL, metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.")
-    ] = None,
-    classes: Classes = None,
-    output: Annotated[
-        Path | None,
-        _option(
-            OUTPUT, "--output", "-o", metavar="DIR", help="Where results go.", show_default="a new folder in runs/"
+        in_panel(
+            DATA, metavar="DIR", help="Holds SPLIT/NAME/gt/gt.txt.", show_default="$FUSIONTRACK_DATA, then ./data"
         ),
     ] = None,
-    json: Annotated[Path | None, _option(OUTPUT, metavar="FILE", help="Save the figures.")] = None,
+    split: Annotated[
+        str | None, in_panel(DATA, metavar="NAME", help="A folder in DIR.", show_default="val, or else DIR itself")
+    ] = None,
+    only: Annotated[
+        list[str] | None, in_panel(DATA, metavar="A,B", help="Only these videos; * matches any text.")
+    ] = None,
+    video: Annotated[Path | None, in_panel(DATA, metavar="FILE", help="The video of an export that has none.")] = None,
+    results: Annotated[
+        Path | None, in_panel(DATA, metavar="DIR", help="Score the NAME.txt files there, and track nothing.")
+    ] = None,
+    model: shared.Model = "default",
+    device: shared.Device = None,
+    online: shared.Online = False,
+    offline: Annotated[bool, in_panel(PANEL, "--offline", help="Let a submission use later frames too.")] = False,
+    conf: shared.Conf = None,
+    size: shared.Size = None,
+    max_lost: shared.MaxLost = None,
+    rate: shared.Rate = None,
+    fps: shared.Fps = None,
+    settings: shared.SettingsFile = None,
+    detections: Annotated[Literal["given"] | None, in_panel(PANEL, help="Track each sequence's det/det.txt.")] = None,
+    detector: shared.Detector = None,
+    classes: shared.Classes = None,
+    output: shared.Output = None,
+    json: Annotated[Path | None, in_panel(OUTPUT, metavar="FILE", help="Save the figures.")] = None,
     report: Annotated[
-        Path | None, _option(OUTPUT, metavar="FILE.html", help="Write a page that shows where tracking went wrong.")
+        Path | None, in_panel(OUTPUT, metavar="FILE.html", help="Write a page that shows where tracking went wrong.")
     ] = None,
     compare: Annotated[
-        Path | None, _option(OUTPUT, metavar="DIR", help="Set against other results, with a confidence interval.")
+        Path | None, in_panel(OUTPUT, metavar="DIR", help="Set against other results, with a confidence interval.")
     ] = None,
     sweep: Annotated[
-        bool, _option(OUTPUT, "--sweep", help="Try a grid of confidence and IoU thresholds, and save the best.")
+        bool, in_panel(OUTPUT, "--sweep", help="Try a grid of confidence and IoU thresholds, and save the best.")
     ] = False,
     submission: Annotated[
-        Path | None, _option(OUTPUT, metavar="FILE.zip", help="Pack the results for a benchmark. Implies --online.")
+        Path | None, in_panel(OUTPUT, metavar="FILE.zip", help="Pack the results for a benchmark. Implies --online.")
     ] = None,
-    force: Annotated[bool, _option(OUTPUT, "--force", help="Replace existing files.")] = False,
+    force: Annotated[bool, in_panel(OUTPUT, "--force", help="Replace existing files.")] = False,
 ) -> None:
     """Track a labelled split, or take existing results, and score it with TrackEval. Also `evaluate`."""
     from fusiontrack_cli.evaluation import session
@@ -103,8 +81,7 @@ def evaluate(
         and len(options.classes) > 1,
         "--sweep takes no --detector.": sweep and detector,
     }
-    for message in filter(conflicts.get, conflicts):
-        raise typer.BadParameter(message)
+    refuse(conflicts)
     sequences = find_split(data, split, values.names(only), video)
     outputs = Outputs(output, json, report, submission, force)
     session.evaluate(session.Request(sequences, options, outputs, device, results, compare, sweep))

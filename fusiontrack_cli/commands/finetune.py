@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from fusiontrack_cli.commands.options import Device, Model, positive
-from fusiontrack_cli.commands.training_options import PANEL, Accumulate, Checkpointing, Precision, Precisions, Workers
+from fusiontrack_cli.commands.options import Device, Model, in_panel, positive
+from fusiontrack_cli.commands.training_options import PANEL, Accumulate, Checkpointing, Precision, Workers
 
 
 def finetune(
@@ -36,15 +36,15 @@ def finetune(
     device: Device = None,
     batch: Annotated[
         int | None,
-        typer.Option(
+        in_panel(
+            PANEL,
             min=1,
             metavar="CLIPS",
             help="Clips for each update, over all processes.",
             show_default="2 for each CPU process, 8 for each GPU",
-            rich_help_panel=PANEL,
         ),
     ] = None,
-    precision: Precision = Precisions.auto,
+    precision: Precision = "auto",
     accumulate: Accumulate = 1,
     checkpointing: Checkpointing = False,
     workers: Workers = None,

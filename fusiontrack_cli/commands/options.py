@@ -4,28 +4,37 @@ Use them as annotations, `conf: Conf = None`, and hand the values to `runs.setti
 """
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from fusiontrack_cli.data.text import positive_number
 from fusiontrack_cli.errors import InputError
 
-PANEL = "Tracker"
+PANEL, OUTPUT = "Tracker", "Output"
 
 
 def positive(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
+    if (value := positive_number(text)) is None:
         raise typer.BadParameter(f"'{text}' is not a number above 0.")
     return value
 
 
 def hertz(text: str) -> float:
     return math.inf if text.lower() == "all" else positive(text)
+
+
+def in_panel(panel: str, *names: str, **details: Any) -> Any:
+    """An option that `--help` lists under this heading."""
+    return typer.Option(*names, rich_help_panel=panel, **details)
+
+
+def refuse(conflicts: Mapping[str, object]) -> None:
+    """conflicts: for each message, whether the options call for it"""
+    for message in filter(conflicts.get, conflicts):
+        raise typer.BadParameter(message)
 
 
 def _setting(name: str, **details: Any) -> Any:
@@ -41,7 +50,7 @@ def _setting(name: str, **details: Any) -> Any:
                 raise typer.BadParameter(str(error)) from None
         return value
 
-    return typer.Option(name, callback=check, rich_help_panel=PANEL, **details)
+    return in_panel(PANEL, name, callback=check, **details)
 
 
 Model = Annotated[str, typer.Option("--model", metavar="NAME_OR_FILE", help="A shipped model or a .safetensors file.")]
@@ -50,17 +59,22 @@ Device = Annotated[
 ]
 Classes = Annotated[
     list[str] | None,
-    typer.Option(
+    in_panel(
+        PANEL,
         "--classes",
         metavar="A,B|all",
         help="What to track: any of COCO's 80 classes, such as car,bus,dog, or all.",
         show_default="people",
-        rich_help_panel=PANEL,
     ),
 ]
-Online = Annotated[
-    bool, typer.Option("--online", help="Use no later frame for any row: gaps stay unfilled.", rich_help_panel=PANEL)
+Detector = Annotated[
+    str | None, in_panel(PANEL, metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.")
 ]
+Output = Annotated[
+    Path | None,
+    in_panel(OUTPUT, "--output", "-o", metavar="DIR", help="Where results go.", show_default="a new folder in runs/"),
+]
+Online = Annotated[bool, in_panel(PANEL, "--online", help="Use no later frame for any row: gaps stay unfilled.")]
 Conf = Annotated[float | None, _setting("--conf", metavar="0..1", help="The least score of a reported track.")]
 Size = Annotated[
     int | None,
@@ -84,20 +98,20 @@ Rate = Annotated[
 ]
 Fps = Annotated[
     float | None,
-    typer.Option(
+    in_panel(
+        PANEL,
         "--fps",
         metavar="N",
         parser=positive,
         help="The frame rate, for images and detections, or in place of a video's own.",
-        rich_help_panel=PANEL,
     ),
 ]
 SettingsFile = Annotated[
     Path | None,
-    typer.Option(
+    in_panel(
+        PANEL,
         "--settings",
         metavar="FILE.toml",
         help="Read conf, size, max_lost, rate and nms_iou from a file. Options given here win.",
-        rich_help_panel=PANEL,
     ),
 ]

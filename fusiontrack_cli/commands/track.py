@@ -5,21 +5,11 @@ from typing import Annotated
 
 import typer
 
+from fusiontrack_cli.commands import options as shared
 from fusiontrack_cli.commands import track_values as values
-from fusiontrack_cli.commands.options import (
-    Classes,
-    Conf,
-    Device,
-    Fps,
-    MaxLost,
-    Model,
-    Online,
-    Rate,
-    SettingsFile,
-    Size,
-)
+from fusiontrack_cli.commands.options import OUTPUT, in_panel, refuse
 
-INPUT, OUTPUT = "Input", "Output"
+INPUT = "Input"
 
 
 def track(
@@ -32,60 +22,49 @@ def track(
             show_default=False,
         ),
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="Where results go.", show_default="a new folder in runs/"),
-    ] = None,
-    model: Model = "default",
-    device: Device = None,
+    output: shared.Output = None,
+    model: shared.Model = "default",
+    device: shared.Device = None,
     force: Annotated[bool, typer.Option("--force", help="Replace earlier results.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the latest run, or the one in DIR.")] = False,
-    online: Online = False,
-    conf: Conf = None,
-    size: Size = None,
-    max_lost: MaxLost = None,
-    rate: Rate = None,
-    fps: Fps = None,
-    settings: SettingsFile = None,
+    online: shared.Online = False,
+    conf: shared.Conf = None,
+    size: shared.Size = None,
+    max_lost: shared.MaxLost = None,
+    rate: shared.Rate = None,
+    fps: shared.Fps = None,
+    settings: shared.SettingsFile = None,
     start: Annotated[
-        float | None,
-        typer.Option(metavar="TIME", parser=values.seconds, help="In seconds, or as 1:30.", rich_help_panel=INPUT),
+        float | None, in_panel(INPUT, metavar="TIME", parser=values.seconds, help="In seconds, or as 1:30.")
     ] = None,
     end: Annotated[
-        float | None,
-        typer.Option(metavar="TIME", parser=values.seconds, help="Stop before this time.", rich_help_panel=INPUT),
+        float | None, in_panel(INPUT, metavar="TIME", parser=values.seconds, help="Stop before this time.")
     ] = None,
     region: Annotated[
         str | None,
-        typer.Option(
+        in_panel(
+            INPUT,
             metavar="'X,Y X,Y ...'",
             help="Keep only those whose feet are in this polygon, in pixels. Two corners make a rectangle.",
-            rich_help_panel=INPUT,
         ),
     ] = None,
     detections: Annotated[
         str | None,
-        typer.Option(
+        in_panel(
+            INPUT,
             metavar="FILE|given",
             help="Track these MOT-format boxes, with or without a video. 'given' reads a sequence's det/det.txt.",
-            rich_help_panel=INPUT,
         ),
     ] = None,
-    detector: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HUB_MODEL_OR_FOLDER", help="Take the boxes from a transformers detector.", rich_help_panel=INPUT
-        ),
-    ] = None,
-    classes: Classes = None,
+    detector: shared.Detector = None,
+    classes: shared.Classes = None,
     formats: Annotated[
-        list[str] | None,
-        typer.Option("--format", metavar="csv,jsonl,cvat", help="Write these as well.", rich_help_panel=OUTPUT),
+        list[str] | None, in_panel(OUTPUT, "--format", metavar="csv,jsonl,cvat", help="Write these as well.")
     ] = None,
-    no_video: Annotated[bool, typer.Option("--no-video", help="Render no video.", rich_help_panel=OUTPUT)] = False,
-    show: Annotated[bool, typer.Option("--show", help="Watch in a window.", rich_help_panel=OUTPUT)] = False,
+    no_video: Annotated[bool, in_panel(OUTPUT, "--no-video", help="Render no video.")] = False,
+    show: Annotated[bool, in_panel(OUTPUT, "--show", help="Watch in a window.")] = False,
 ) -> None:
-    """Follow the people, or other --classes, in a video, and write MOTChallenge results and a rendered video."""
+    """Track the people, or other --classes, in a video, and write MOTChallenge results and a rendered video."""
     from fusiontrack_cli.media.window import check_display
     from fusiontrack_cli.runs import batch
     from fusiontrack_cli.runs.formats import FORMATS
@@ -114,8 +93,7 @@ def track(
         and len(options.classes) > 1,
         "--show needs a source with pictures.": show and detections and not sources,
     }
-    for message in filter(conflicts.get, conflicts):
-        raise typer.BadParameter(message)
+    refuse(conflicts)
     if show:
         check_display()
     raise typer.Exit(batch.track(batch.Request(sources or [], options, output, device, force, resume, show)))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fusiontrack_cli.commands.options import Device
-from fusiontrack_cli.commands.training_options import Accumulate, Checkpointing, Precision, Precisions, Workers
+from fusiontrack_cli.commands.training_options import Accumulate, Checkpointing, Precision, Workers
 
 
 def train(
@@ -20,7 +20,7 @@ def train(
     ] = None,
     init: Annotated[str | None, typer.Option(metavar="WEIGHTS", help="What a new run starts from.")] = None,
     device: Device = None,
-    precision: Precision = Precisions.auto,
+    precision: Precision = "auto",
     accumulate: Accumulate = 1,
     checkpointing: Checkpointing = False,
     workers: Workers = None,

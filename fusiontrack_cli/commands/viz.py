@@ -1,8 +1,10 @@
 """`fusiontrack viz`."""
 
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -55,10 +57,20 @@ Frames = Annotated[
 ]
 Track = Annotated[int | None, typer.Option("--track", metavar="ID", help="The track to look at.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier pictures.")]
+Layer = Annotated[int | None, typer.Option(metavar="N", help="A decoder layer.", show_default="the last")]
+Lstm = Annotated[
+    str | None,
+    typer.Option(metavar="NAME_OR_FILE", help="Take this model's LSTM.", show_default="the model's own, or tgformer"),
+]
+Results = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Any tracker's MOT file.", show_default="our own results")
+]
+Truth = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Ground truth.", show_default="the sequence's gt/gt.txt")
+]
 
 
-@attention.command()
-def maps(
+def _subject(
     video: Video = None,
     output: Output = None,
     model: Model = None,
@@ -67,117 +79,83 @@ def maps(
     track: Track = None,
     device: Device = None,
     force: Force = False,
-) -> None:
+) -> "Subject":
+    """Its parameters are the options that all views take."""
+    from fusiontrack_cli.viz.subject import Request, Subject
+
+    model = model and name_or_path(model, lambda path: path.is_file() and bool(path.suffix))
+    span = None if frames is None else frame_range(frames)
+    return Subject(Request(video, output, model, span, track, device, force, names(classes)))
+
+
+def _view(show: Callable[..., list[Path]]) -> Callable[..., None]:
+    """A command that takes the options of `_subject` in place of the subject, and says which files it wrote."""
+    shared = inspect.signature(_subject).parameters
+    _, *own = inspect.signature(show).parameters.values()
+
+    def command(**options: Any) -> None:
+        if options.get("results") and (tracking := [name for name in ("model", "classes") if options[name]]):
+            raise typer.BadParameter(f"Give --results or --{tracking[0]}, not both.")
+        subject = _subject(**{name: options.pop(name) for name in shared})
+        typer.echo(f"Wrote {', '.join(map(str, show(subject, **options)))}")
+
+    command.__name__, command.__doc__ = show.__name__, show.__doc__
+    command.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    return command
+
+
+@attention.command()
+@_view
+def maps(subject: "Subject") -> list[Path]:
     """Where each track query looks, as a heat map for each layer. A range of frames gives a video."""
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_maps
 
-    _say(show_maps(subject))
+    return [show_maps(subject)]
 
 
 @attention.command()
-def matrix(
-    video: Video = None,
-    output: Output = None,
-    model: Model = None,
-    classes: Classes = None,
-    frames: Frames = None,
-    track: Track = None,
-    layer: Annotated[int | None, typer.Option(metavar="N", help="A decoder layer.", show_default="the last")] = None,
-    device: Device = None,
-    force: Force = False,
-) -> None:
+@_view
+def matrix(subject: "Subject", layer: Layer = None) -> list[Path]:
     """Which detections each track attends to. A range of frames gives a video."""
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_matrix
 
-    _say(show_matrix(subject, layer))
+    return [show_matrix(subject, layer)]
 
 
 @viz.command()
-def fuser(
-    video: Video = None,
-    output: Output = None,
-    model: Model = None,
-    classes: Classes = None,
-    frames: Frames = None,
-    track: Track = None,
-    device: Device = None,
-    force: Force = False,
-) -> None:
+@_view
+def fuser(subject: "Subject") -> list[Path]:
     """The weight of each decoder layer in a track's appearance, over time."""
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_fuser
 
-    _say(show_fuser(subject))
+    return [show_fuser(subject)]
 
 
 @viz.command()
-def groups(
-    video: Video = None,
-    output: Output = None,
-    model: Model = None,
-    classes: Classes = None,
-    frames: Frames = None,
-    track: Track = None,
-    device: Device = None,
-    force: Force = False,
-) -> None:
+@_view
+def groups(subject: "Subject") -> list[Path]:
     """Which of TGFormer's high, mid and low queries wins, over time. It needs --model tgformer or its like."""
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_groups
 
-    _say(show_groups(subject))
+    return [show_groups(subject)]
 
 
 @viz.command()
-def motion(
-    video: Video = None,
-    output: Output = None,
-    model: Model = None,
-    classes: Classes = None,
-    frames: Frames = None,
-    track: Track = None,
-    lstm: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME_OR_FILE", help="Take this model's LSTM.", show_default="the model's own, or tgformer"
-        ),
-    ] = None,
-    device: Device = None,
-    force: Force = False,
-) -> None:
+@_view
+def motion(subject: "Subject", lstm: Lstm = None) -> list[Path]:
     """Kalman and LSTM predictions against what happened."""
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.views import show_motion
 
-    _say(show_motion(subject, lstm))
+    return [show_motion(subject, lstm)]
 
 
 @viz.command()
-def tracks(
-    video: Video = None,
-    results: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Any tracker's MOT file.", show_default="our own results")
-    ] = None,
-    gt: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Ground truth.", show_default="the sequence's gt/gt.txt")
-    ] = None,
-    output: Output = None,
-    model: Model = None,
-    classes: Classes = None,
-    frames: Frames = None,
-    track: Track = None,
-    device: Device = None,
-    force: Force = False,
-) -> None:
+@_view
+def tracks(subject: "Subject", results: Results = None, gt: Truth = None) -> list[Path]:
     """Results over their video, with errors if there is ground truth, and all paths on one picture."""
-    if results and (model or classes):
-        raise typer.BadParameter(f"Give --results or {'--model' if model else '--classes'}, not both.")
-    subject = _subject(video, output, model, classes, frames, track, device, force)
     from fusiontrack_cli.viz.tracks import show_tracks
 
-    _say(*show_tracks(subject, results, gt))
+    return show_tracks(subject, results, gt)
 
 
 def frame_range(text: str) -> tuple[int, int | None]:
@@ -189,24 +167,3 @@ def frame_range(text: str) -> tuple[int, int | None]:
     if 0 in ends or (ends[0] and ends[1] and ends[0] > ends[1]):
         raise typer.BadParameter("Frames count from 1, and the first comes before the last.", param_hint="--frames")
     return ends[0] or 0, ends[1]
-
-
-def _subject(
-    video: str | None,
-    output: Path | None,
-    model: str | None,
-    classes: list[str] | None,
-    frames: str | None,
-    track: int | None,
-    device: str | None,
-    force: bool,
-) -> "Subject":
-    from fusiontrack_cli.viz.subject import Request, Subject
-
-    model = model and name_or_path(model, lambda path: path.is_file() and bool(path.suffix))
-    span = None if frames is None else frame_range(frames)
-    return Subject(Request(video, output, model, span, track, device, force, names(classes)))
-
-
-def _say(*paths: Path) -> None:
-    typer.echo(f"Wrote {', '.join(map(str, paths))}")

@@ -1,19 +1,20 @@
 """The boxes of a whole video, as columns: ground truth, detections or results."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fusiontrack_cli.data.columns import Columns
 from fusiontrack_cli.data.tracks import Tracks
 
 
 @dataclass(frozen=True, eq=False)
-class Boxes:
-    """One row a box. `boxes[mask]` and `boxes[indices]` select rows; `boxes.at(frame)` selects a frame.
+class Boxes(Columns):
+    """One row a box. `boxes.at(frame)` selects a frame.
 
     frames:     (boxes,) int64, from 1
     ids:        (boxes,) int64, -1 for a box with no identity
@@ -39,7 +40,7 @@ class Boxes:
         scores: ArrayLike = 1,
         classes: ArrayLike = 0,
         visibility: ArrayLike = 1,
-    ) -> "Boxes":
+    ) -> Self:
         """Boxes from columns of any type, where one number stands for a whole column. `Boxes.of()` is empty."""
         corners = np.array(xyxy, np.float32).reshape(-1, 4)
 
@@ -56,20 +57,13 @@ class Boxes:
         )
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Boxes"]) -> "Boxes":
-        columns = zip(cls.of()._columns, *(part._columns for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+    def concatenate(cls, parts: Iterable[Self]) -> Self:
+        return super().concatenate([cls.of(), *parts])
 
     @classmethod
     def from_tracks(cls, tracks: Iterable[Tracks]) -> "Boxes":
         """A tracker's output for a whole video."""
         return cls.concatenate(cls.of(t.frame, t.ids, t.xyxy, t.scores, t.classes) for t in tracks)
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def __getitem__(self, rows: Any) -> "Boxes":
-        return Boxes(*(column[rows] for column in self._columns))
 
     def rows_at(self, frame: int) -> np.ndarray:
         """The indices of one frame's rows."""
@@ -99,10 +93,6 @@ class Boxes:
     def has_area(self) -> np.ndarray:
         """(boxes,) bool"""
         return (self.xyxy[:, 2] > self.xyxy[:, 0]) & (self.xyxy[:, 3] > self.xyxy[:, 1])
-
-    @property
-    def _columns(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
 
     @cached_property
     def _by_frame(self) -> tuple[np.ndarray, np.ndarray]:

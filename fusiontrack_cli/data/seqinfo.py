@@ -1,11 +1,10 @@
 """`seqinfo.ini`, which describes a MOTChallenge sequence."""
 
 import configparser
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusiontrack_cli.data.text import open_text
+from fusiontrack_cli.data.text import open_text, positive_number
 from fusiontrack_cli.errors import InputError
 
 
@@ -40,11 +39,7 @@ def read_seqinfo(folder: str | Path) -> SeqInfo:
         """0 if the key is absent."""
         if not (text := entries.get(key.lower())):
             return 0
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not 0 < value < math.inf or (whole and value % 1):
+        if (value := positive_number(text)) is None or (whole and value % 1):
             raise InputError(f"{path}: {key} is {text!r}, and must be a positive {'whole ' * whole}number.")
         return value
 

@@ -1,7 +1,8 @@
-"""Opening users' text files."""
+"""Users' text files, and numbers as they type them."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -22,3 +23,11 @@ def open_text(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[IO[str]]:
             yield file
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def positive_number(text: str) -> float | None:
+    """None unless it is finite and above 0."""
+    with suppress(ValueError):
+        if 0 < (value := float(text)) < math.inf:
+            return value
+    return None

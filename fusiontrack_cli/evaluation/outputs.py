@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusiontrack_cli.atomic import atomic_path
+from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.evaluation.outcome import Evaluation
 
@@ -51,8 +51,7 @@ class Outputs:
 
 def write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path.resolve()) as temporary:
-        temporary.write_bytes(content)
+    atomic_write(path.resolve(), content)
 
 
 def _replaceable(path: Path, start: bytes | None) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import av
@@ -77,6 +77,14 @@ class Span:
 
     def is_after(self, time: float) -> bool:
         return time >= self.end - TIME_ROUNDING
+
+    def at_steady_rate(self, length: int, fps: float) -> Iterator[tuple[int, float]]:
+        """The number and the time of each that is among `length` evenly spaced frames."""
+        for number in range(max(1, self.first), length + 1):
+            if self.is_after(time := (number - 1) / fps):
+                return
+            if not self.is_before(number, time):
+                yield number, time
 
 
 class Source(ABC):

@@ -66,14 +66,9 @@ class ImageFolder(Source):
         super().__init__(name, first[1], fps or DEFAULT_FPS, len(self.paths))
 
     def frames(self, first: int = 1, start: float = 0.0, end: float = math.inf) -> Generator[Frame, None, None]:
-        span, lost = Span(first, start, end), 0
-        for number, path in enumerate(self.paths, 1):
-            time = (number - 1) / self.fps
-            if span.is_after(time):
-                return
-            if span.is_before(number, time):
-                continue
-            if found := _read(path):
+        lost = 0
+        for number, time in Span(first, start, end).at_steady_rate(len(self.paths), self.fps):
+            if found := _read(path := self.paths[number - 1]):
                 yield ImageFrame(number, time, self.size, path, found[0])
             else:
                 lost += 1

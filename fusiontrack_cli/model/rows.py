@@ -1,6 +1,7 @@
 """Sets of tensors that describe the same things, one row each, for a batch of videos."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -58,9 +59,14 @@ class Rows:
         """These rows, then the other's."""
         return self.map(lambda *tensors: torch.cat(tensors, 1), other)
 
-    def padded(self, rows: int) -> Self:
-        """With rows of zeros added, up to that many."""
-        return self.map(lambda t: torch.cat([t, t.new_zeros(len(t), rows - t.shape[1], *t.shape[2:])], 1))
+    def padded(self, rows: int, dim: int = 1) -> Self:
+        """With rows of zeros added, up to that many. dim: where the rows are, if not second"""
+        missing = rows - self.rows(dim)
+        return self.map(lambda t: torch.cat([t, t.new_zeros(*t.shape[:dim], missing, *t.shape[dim + 1 :])], dim))
+
+    def padded_to_multiple(self, multiple: int, dim: int = 1) -> Self:
+        """So that a few CUDA graphs serve all sizes."""
+        return self.padded(math.ceil(self.rows(dim) / multiple) * multiple, dim)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -68,10 +74,14 @@ class Rows:
         return parts[0].map(lambda *tensors: torch.cat(tensors), *parts[1:])
 
     @classmethod
-    def batched(cls, parts: Sequence[Self]) -> Self:
-        """One batch out of several, padded to the longest."""
-        rows = max(next(iter(part.tensors().values())).shape[1] for part in parts)
-        return cls.joined([part.padded(rows) for part in parts])
+    def stacked(cls, clips: Sequence[Self]) -> Self:
+        """Several of (frames, rows, ...) give (frames, clips, rows, ...), padded to the longest."""
+        rows = max(clip.rows() for clip in clips)
+        first, *rest = (clip if clip.rows() == rows else clip.padded(rows) for clip in clips)
+        return first.map(lambda *tensors: torch.stack(tensors, 1), *rest)
+
+    def rows(self, dim: int = 1) -> int:
+        return next(iter(self.tensors().values())).shape[dim]
 
     def tensors(self, prefix: str = "") -> dict[str, Tensor]:
         """Every tensor, under its dotted name."""

@@ -178,15 +178,12 @@ class _NoModel(Exception):
 @contextmanager
 def _locked(files: RunFiles) -> Iterator[None]:
     files.work.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(files.work / "lock", blocking=False)
     try:
-        lock.acquire()
+        held = filelock.FileLock(files.work / "lock", blocking=False).acquire()
     except filelock.Timeout:
         raise InputError(f"{files.result('.txt')}: another process is writing it.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def _discard(files: RunFiles) -> None:

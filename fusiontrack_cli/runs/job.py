@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from fusiontrack_cli.atomic import atomic_path
+from fusiontrack_cli.atomic import atomic_write
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.address import redacted
 from fusiontrack_cli.tracking.settings import TrackerSettings
@@ -65,8 +65,7 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def save(self, path: Path) -> None:
         """Without the secrets of a URL."""
         public = msgspec.structs.replace(self, source=self.source and redacted(self.source))
-        with atomic_path(path) as temporary:
-            temporary.write_text(json.dumps(msgspec.to_builtins(public), indent=2) + "\n")
+        atomic_write(path, json.dumps(msgspec.to_builtins(public), indent=2).encode() + b"\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:

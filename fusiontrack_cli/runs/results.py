@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from fusiontrack_cli.atomic import atomic_path, fsync
+from fusiontrack_cli.atomic import atomic_path, atomic_write, fsync
 from fusiontrack_cli.data.tracks import Tracks
 from fusiontrack_cli.runs.files import Journal, Mark, RunFiles
 from fusiontrack_cli.runs.formats import FORMATS, SUMMARY, Summary
@@ -40,8 +40,7 @@ class Results:
 
     def finish(self) -> None:
         """Write the files that are made from all rows at once."""
-        with atomic_path(self._files.result(SUMMARY)) as temporary:
-            temporary.write_bytes(self.summary.to_csv(self._class_names).encode())
+        atomic_write(self._files.result(SUMMARY), self.summary.to_csv(self._class_names).encode())
         if "cvat" in self._journals:
             path = self._files.result(FORMATS["cvat"].suffix)
             with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -59,18 +59,11 @@ class Inputs:
     def frames(self, first: int = 1, start: float = 0.0, end: float = math.inf) -> Generator[Any, None, None]:
         """What `Tracker.follow` takes: frames that are decoded ahead, or ticks where there are no pixels."""
         if self.source is None:
-            return self._ticks(Span(first, start, end))
+            from fusiontrack_cli.tracking.frames import Tick
+
+            return (Tick(*each) for each in Span(first, start, end).at_steady_rate(self.length or 0, self.fps))
         frames = self.source.frames(first, start, end)
         return frames if self.live else prefetch(frames)
-
-    def _ticks(self, span: Span) -> Generator[Any, None, None]:
-        from fusiontrack_cli.tracking.frames import Tick
-
-        for number in range(span.first, (self.length or 0) + 1):
-            if span.is_after(time := (number - 1) / self.fps):
-                return
-            if not span.is_before(number, time):
-                yield Tick(number, time)
 
 
 def _read_for(source: Source, path: Path) -> Boxes:

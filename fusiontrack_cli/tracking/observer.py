@@ -1,6 +1,5 @@
 """The first half of tracking: from a frame to its objects and its camera motion, before any track is looked at."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -119,7 +118,7 @@ class Observer:
         size = torch.tensor([(0, 0) if isinstance(f, Tick) else f.size for f in frames], dtype=torch.float32)
         detections = None if given is None else given.as_detections(config.reid_dim)
         if on_gpu and detections is not None:
-            detections = detections.padded(math.ceil(detections.valid.shape[1] / GIVEN_ROWS) * GIVEN_ROWS)
+            detections = detections.padded_to_multiple(GIVEN_ROWS)
         before = None if images is None or not config.camera_motion else previous.reference or ReferenceFrame.blank()
         batch = self._observe(images, size, detections, self._elapsed(frames, previous), before)
         return map_tensors(Tensor.clone, batch) if on_gpu else batch  # the graph's next run overwrites its outputs

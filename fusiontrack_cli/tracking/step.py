@@ -8,7 +8,7 @@ from fusiontrack_cli.model.queries import Observation, TrackOutputs
 from fusiontrack_cli.model.rows import pack, take
 from fusiontrack_cli.runtime.graphs import FIXED_SHAPES
 from fusiontrack_cli.tracking.manager import Manager
-from fusiontrack_cli.tracking.tracklets import Tracklets
+from fusiontrack_cli.tracking.tracklets import Tracklets, TrackUpdate
 
 MAX_BIRTHS = 256
 """In one frame. The least confident of any more wait for the next."""
@@ -16,10 +16,11 @@ MAX_BIRTHS = 256
 
 @dataclass(frozen=True)
 class Step:
-    """The tracklets that entered the decoder, its output for them row by row, and the tracklets after the frame."""
+    """The tracklets that entered the decoder, its outputs and the manager's update for each, and those after it."""
 
     before: Tracklets
     outputs: TrackOutputs
+    update: TrackUpdate
     after: Tracklets
 
 
@@ -38,4 +39,4 @@ def step(model: FusionTrack, manager: Manager, observation: Observation, trackle
         after = after.extended(Tracklets.born(model, newborn, take(births.uids, index), take(births.reported, index)))
     if fixed or not after.alive.all() or after.alive.shape[1] > manager.config.max_tracks:
         after = after.take(pack(after.alive, manager.config.max_tracks, -after.lost))
-    return Step(before, outputs, after)
+    return Step(before, outputs, update, after)

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from fusiontrack_cli.training.clips.imitation import imitate
 from fusiontrack_cli.training.noise import NOISE
 from fusiontrack_cli.training.recipe import Clips, Stage
 from fusiontrack_cli.training.sources import Sources
-
-R = TypeVar("R", bound=Rows)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Batch:
     def of(pixel_clips: Sequence[PixelClip], box_clips: Sequence[BoxClip], noise: Tensor, given: int = 0) -> "Batch":
         clips: list[PixelClip | BoxClip] = [*pixel_clips, *box_clips]
         sizes = [clip.images.shape[2:0:-1] for clip in pixel_clips] + [clip.size for clip in box_clips]
-        truth = _stacked([clip.truth for clip in clips])
+        truth = Truth.stacked([clip.truth for clip in clips])
         return Batch(
             truth=truth,
             counts=ObjectCounts(truth.present[:, : len(pixel_clips)].sum((1, 2)), truth.present.sum((1, 2))),
@@ -72,7 +70,7 @@ class Batch:
             size=torch.tensor(sizes, dtype=torch.float32),
             images=torch.stack([clip.images for clip in pixel_clips], 1) if pixel_clips else None,
             whole_body=torch.tensor([clip.whole_body for clip in pixel_clips], dtype=torch.bool),
-            detections=_stacked([clip.detections for clip in box_clips]) if box_clips else None,
+            detections=Detections.stacked([clip.detections for clip in box_clips]) if box_clips else None,
             camera=torch.stack([clip.camera for clip in box_clips], 1) if box_clips else None,
             given=given,
         )
@@ -103,11 +101,6 @@ class Batch:
     def picture_sizes(self) -> Tensor:
         """(frames × pixel clips, 2)"""
         return self.size[: len(self.whole_body)].repeat(len(self), 1)
-
-
-def _stacked(clips: Sequence[R]) -> R:
-    batch = type(clips[0]).batched(clips)
-    return batch.map(lambda tensor: tensor.unflatten(0, (len(clips), -1)).transpose(0, 1).contiguous())
 
 
 @dataclass(frozen=True)

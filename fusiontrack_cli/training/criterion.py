@@ -42,9 +42,8 @@ class Criterion(nn.Module):
     def __init__(self, model: FusionTrack, stage: Stage) -> None:
         super().__init__()
         self.model, self.stage, self.scale = model, stage, Scale()
-        self.rules = msgspec.structs.replace(
-            model.config.tracking, new_track_threshold=stage.teaching.new_track_threshold
-        )
+        threshold = stage.teaching.new_track_threshold
+        self.rules = msgspec.structs.replace(model.config.tracking, new_track_threshold=threshold)
 
     def forward(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], Carried]:
         """The weighted terms of the loss. Those of a batch's parts add up to the whole batch's.

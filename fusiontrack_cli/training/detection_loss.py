@@ -35,9 +35,8 @@ class DetectionPass:
 def detection_losses(model: FusionTrack, detection: DetectionPass, weights: LossWeights) -> dict[str, Tensor]:
     """The first stage and every decoder layer, matched to all the truth. Each term is (frames × clips,)."""
     aware, dense = model.config.iou_aware, detection.detected.dense
-    truth = detection.truth.take(
-        pack(detection.truth.present | detection.truth.ignored, detection.truth.present.shape[1])
-    )
+    labelled = detection.truth.present | detection.truth.ignored
+    truth = detection.truth.take(pack(labelled, labelled.shape[1]))
     valid, layers = detection.detected.objects.valid, detection.detected.layers
     if not aware or dense is None:
         terms = {"detection": set_losses(layers, valid, truth, weights, detection.features.size)}

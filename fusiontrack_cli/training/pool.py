@@ -12,7 +12,7 @@ from fusiontrack_cli.model.encoders.pyramid import FeaturePyramid
 from fusiontrack_cli.model.encoders.trunk import CHANNELS, STRIDES
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.model.rows import Rows
-from fusiontrack_cli.training.batches import Batch, Batches, R
+from fusiontrack_cli.training.batches import Batch, Batches
 from fusiontrack_cli.training.clips.clip import BoxClip, PixelClip
 
 
@@ -95,8 +95,9 @@ class PooledBatches(Batches):
         batch = super().collate(pixel_clips, box_clips, noise, given)
         if not (clips := [clip for clip in pixel_clips if isinstance(clip, EncodedClip)]):
             return batch
-        maps, coco = _stacked([clip.maps for clip in clips]), [clip.coco for clip in clips if clip.coco]
-        return EncodedBatch(**vars(batch), maps=maps, coco=_stacked(coco) if coco else None, past_neck=self.past_neck)
+        maps, coco = Maps.stacked([clip.maps for clip in clips]), [clip.coco for clip in clips if clip.coco]
+        found = CocoObjects.stacked(coco) if coco else None
+        return EncodedBatch(**vars(batch), maps=maps, coco=found, past_neck=self.past_neck)
 
     def _encoded(self, images: Tensor) -> tuple[Maps, CocoObjects | None]:
         encoder = _frozen_encoder(self.model)
@@ -107,11 +108,6 @@ class PooledBatches(Batches):
         levels = pyramid.values.half().split([height * width for height, width in pyramid.shapes], 1)
         shaped = (level.unflatten(1, shape) for level, shape in zip(levels, pyramid.shapes, strict=True))
         return Maps(*shaped), pyramid.coco
-
-
-def _stacked(clips: list[R]) -> R:
-    """(frames, ...) each give (frames, clips, ...)."""
-    return clips[0].map(lambda *tensors: torch.stack(tensors, 1), *clips[1:])
 
 
 def _frozen_encoder(model: FusionTrack) -> FrozenEncoder:

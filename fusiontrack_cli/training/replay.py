@@ -1,6 +1,5 @@
 """The track branch's training pass as a CUDA graph: its many small kernels take longer to launch than to run."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 from fusiontrack_cli.runtime.graphs import Graphed
 from fusiontrack_cli.tracking.camera import ReferenceFrame
 from fusiontrack_cli.tracking.tracklets import Tracklets
-from fusiontrack_cli.training.batches import Batch, R
+from fusiontrack_cli.training.batches import Batch
 from fusiontrack_cli.training.criterion import Carried, Criterion
 
 TRUTH_ROWS, DETECTION_ROWS = 192, 48
@@ -32,8 +31,8 @@ class Replay:
 
     def __call__(self, batch: Batch, frames: slice, carried: Carried) -> tuple[dict[str, Tensor], Carried]:
         window = batch.window(frames, self._device)
-        detections = window.detections and _padded(window.detections, DETECTION_ROWS)
-        window = replace(window, truth=_padded(window.truth, TRUTH_ROWS), detections=detections)
+        detections = window.detections and window.detections.padded_to_multiple(DETECTION_ROWS, dim=2)
+        window = replace(window, truth=window.truth.padded_to_multiple(TRUTH_ROWS, dim=2), detections=detections)
         terms, gradients, carried = self._graphed(window, carried if carried.tracklets else self._start(window))
         for parameter, gradient in zip(self._parameters, gradients, strict=True):
             parameter.grad = gradient
@@ -42,9 +41,8 @@ class Replay:
     def _start(self, window: Batch) -> Carried:
         """No tracks and no earlier frame, in the shapes that later windows carry."""
         model, filmed = self._criterion.model, len(window.whole_body)
-        tracklets = Tracklets.none(model, len(window.size), self._device).padded(
-            self._criterion.stage.teaching.rows or 1
-        )
+        rows = self._criterion.stage.teaching.rows or 1
+        tracklets = Tracklets.none(model, len(window.size), self._device).padded(rows)
         return Carried(tracklets, ReferenceFrame.blank(filmed) if filmed and model.config.camera_motion else None)
 
     def _gradients(self, window: Batch, carried: Carried) -> tuple[dict[str, Tensor], list[Tensor | None], Carried]:
@@ -55,13 +53,3 @@ class Replay:
             for gradient in gradients
         ]
         return {name: loss.detach() for name, loss in terms.items()}, whole, carried
-
-
-def _padded(rows: R, multiple: int) -> R:
-    """Pad (frames, clips, rows, ...) with zeros."""
-
-    def pad(tensor: Tensor) -> Tensor:
-        missing = math.ceil(tensor.shape[2] / multiple) * multiple - tensor.shape[2]
-        return torch.cat([tensor, tensor.new_zeros(*tensor.shape[:2], missing, *tensor.shape[3:])], 2)
-
-    return rows.map(pad)

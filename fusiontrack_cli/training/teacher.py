@@ -73,9 +73,8 @@ class Teacher(Manager):
         found, right = ((tracklets.uids[..., None] == owners[:, None]) & real[..., None]).max(2)
         harmless = ~real & (take(owners, own.clamp(min=0)) < 0)
         corrected = torch.where(found, right, torch.where(harmless, own, -1))
-        return torch.where(
-            uniform(self.targets.noise, Purpose.OWN_MATCHES, 1) < self.teaching.own_matches, own, corrected
-        )
+        stands = uniform(self.targets.noise, Purpose.OWN_MATCHES, 1) < self.teaching.own_matches
+        return torch.where(stands, own, corrected)
 
     def found(self, tracklets: Tracklets, xyxy: Tensor, reported: Tensor) -> Tensor:
         rows = self.targets.truth_rows(tracklets)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.model.loading.checkpoint import load_model
+from fusiontrack_cli.model.motion.base import MotionModel
 from fusiontrack_cli.model.motion.kalman import KalmanFilter
 from fusiontrack_cli.model.motion.position_predictor import PositionPredictor
 from fusiontrack_cli.model.queries import Observation
@@ -18,18 +19,19 @@ SHIPPED_LSTM = "tgformer"
 class Forecaster:
     """It must see every step from the tracker's first."""
 
-    def __init__(self, predictor: KalmanFilter | PositionPredictor) -> None:
+    def __init__(self, predictor: MotionModel) -> None:
         self._predictor = predictor
         self._states: dict[int, Tensor] = {}
 
-    def advance(self, observation: Observation, step: Step, matched: Tensor) -> Tensor:
-        """Where it expected each row of `step.before`, (tracks, 4). Then it learns the boxes of those in `matched`."""
+    def advance(self, observation: Observation, step: Step) -> Tensor:
+        """Where it expected each row of `step.before`, (tracks, 4). Then it learns the boxes of the matched."""
         predictor, before, after = self._predictor, step.before, step.after
         states = predictor.predict(self._recall(before.uids, before.xyxy), observation.elapsed, observation.camera)
         expected = predictor.anchors(states)[0]
         self._states = dict(zip(before.uids[before.alive].tolist(), states[before.alive], strict=True))
         states = self._recall(after.uids, after.xyxy)
-        states = choose(torch.isin(after.uids, before.uids[matched]), predictor.update(states, after.xyxy), states)
+        matched = torch.isin(after.uids, before.uids[step.update.matched])
+        states = choose(matched, predictor.update(states, after.xyxy), states)
         self._states = dict(zip(after.uids[after.alive].tolist(), states[after.alive], strict=True))
         return expected
 

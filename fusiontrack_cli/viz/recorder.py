@@ -18,13 +18,13 @@ from torch import Tensor, nn
 from fusiontrack_cli.model.boxes import TINY, areas, intersection
 from fusiontrack_cli.model.decoder.attention import DeformableAttention, SelfAttention
 from fusiontrack_cli.model.network import FusionTrack
-from fusiontrack_cli.model.queries import Objects, Observation, TrackOutputs
+from fusiontrack_cli.model.queries import Observation, TrackOutputs
 from fusiontrack_cli.model.rows import choose, take
 from fusiontrack_cli.tracking.manager import Manager
 from fusiontrack_cli.tracking.observer import Observed
-from fusiontrack_cli.tracking.step import step
+from fusiontrack_cli.tracking.step import Step, step
 from fusiontrack_cli.tracking.tracker import Tracker
-from fusiontrack_cli.tracking.tracklets import Tracklets, TrackUpdate
+from fusiontrack_cli.tracking.tracklets import Tracklets
 from fusiontrack_cli.viz.forecaster import Forecaster
 from fusiontrack_cli.viz.snapshot import Attention, Queries, Snapshot
 
@@ -43,9 +43,9 @@ class Recorder:
         manager = _Witness(self._config, torch.tensor([frame.number], device=tracklets.uids.device))
         with _tapped(self._model) as taps:
             done = step(self._model, manager, observation, tracklets)
-        before, update, objects = done.before, manager.update, done.outputs.newborn or observation.objects
+        before, update, objects = done.before, done.update, done.outputs.newborn or observation.objects
         alive = before.alive[0]
-        forecasts = [forecaster.advance(observation, done, update.matched) for forecaster in self._forecasters]
+        forecasts = [forecaster.advance(observation, done) for forecaster in self._forecasters]
         detected = take(objects.xyxy, update.matches.clamp(min=0))
         columns = {
             "frames": torch.full_like(before.uids, frame.number)[0],
@@ -63,16 +63,12 @@ class Recorder:
             "forecasts": torch.stack(forecasts, 1) if forecasts else update.xyxy[0, :, None][:, :0],
         }
         queries = Queries(**{name: _host(column[alive]) for name, column in columns.items()})
-        attention = _attention(taps, manager, observation, objects, alive) if self._attention else None
+        attention = _attention(taps, manager, done, observation) if self._attention else None
         self.pending.append(Snapshot(frame.number, frame.time, queries, attention))
 
 
 class _Witness(Manager):
-    """Keeps what it decides."""
-
-    def track_update(self, tracklets: Tracklets, outputs: TrackOutputs) -> TrackUpdate:
-        self.update = super().track_update(tracklets, outputs)
-        return self.update
+    """Keeps the slots' scores, and which won."""
 
     def best_slots(self, tracklets: Tracklets, outputs: TrackOutputs, scores: Tensor) -> Tensor:
         self.slots, self.slot_scores = super().best_slots(tracklets, outputs, scores), scores
@@ -114,13 +110,14 @@ def _tapped(model: FusionTrack) -> Iterator[_Taps]:
         yield taps
 
 
-def _attention(taps: _Taps, manager: _Witness, observation: Observation, objects: Objects, alive: Tensor) -> Attention:
+def _attention(taps: _Taps, manager: _Witness, done: Step, observation: Observation) -> Attention:
+    objects, alive = done.outputs.newborn or observation.objects, done.before.alive[0]
     tracks, slots = manager.slot_scores.shape[1:]
     # Track queries come last, also in a decoder that they share with the detect queries.
     winners = (torch.arange(-tracks, 0, device=alive.device) * slots + manager.slots[0])[alive]
     shared = torch.stack([matrix[winners] for matrix in taps.shared.values()])
     to_objects, to_tracks = shared[..., : -tracks * slots], shared[..., -tracks * slots :]
-    valid, matches = objects.valid[0], manager.update.matches[0, alive]
+    valid, matches = objects.valid[0], done.update.matches[0, alive]
     anchors, points, weights = (np.array([_host(layer[part][winners]) for layer in taps.samples]) for part in range(3))
     return Attention(
         layers=list(taps.shared),

@@ -28,6 +28,9 @@ class DecoderLayer(nn.Module):
 
 
 class JointDecoder(nn.Module):
+    detecting_layers: int | None = None
+    """How many layers the detection branch runs; None for all."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
@@ -42,7 +45,7 @@ class JointDecoder(nn.Module):
         self, features: FeaturePyramid, proposed: ObjectQueries, whole_body: Tensor | None = None
     ) -> tuple[Objects, list[Prediction]]:
         """The objects, without ReID embeddings, and each layer's prediction."""
-        return self._decode(features, proposed, self._detecting_layers(), whole_body)
+        return self._decode(features, proposed, self._layers()[: self.detecting_layers], whole_body)
 
     def _decode(
         self, features: FeaturePyramid, proposed: ObjectQueries, layers: list[DecoderLayer], whole_body: Tensor | None
@@ -118,9 +121,6 @@ class JointDecoder(nn.Module):
 
         affinities, matches = (association.affinities, association.matches) if association else ([], None)
         return TrackOutputs(tracks.grouped(torch.stack(every_layer, 2).float()), predictions, affinities, matches)
-
-    def _detecting_layers(self) -> list[DecoderLayer]:
-        return self._layers()
 
     def _layers(self) -> list[DecoderLayer]:
         return [layer for layer in self.layers if isinstance(layer, DecoderLayer)]

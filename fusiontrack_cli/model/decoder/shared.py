@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fusiontrack_cli.model.association.association import Matcher
-from fusiontrack_cli.model.decoder.joint import DecoderLayer, JointDecoder
+from fusiontrack_cli.model.decoder.joint import JointDecoder
 from fusiontrack_cli.model.decoder.proposals import ObjectQueries
 from fusiontrack_cli.model.queries import Observation, TrackOutputs, TrackQueries
 
@@ -14,8 +14,7 @@ class SharedDecoder(JointDecoder):
     what is not yet tracked. So the detection branch's objects are provisional, and the track branch's final.
     """
 
-    def _detecting_layers(self) -> list[DecoderLayer]:
-        return self._layers()[:1]
+    detecting_layers = 1
 
     def track_branch(self, observation: Observation, tracks: TrackQueries, match: Matcher) -> TrackOutputs:
         objects, count = observation.objects, observation.objects.valid.shape[1]

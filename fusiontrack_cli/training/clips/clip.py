@@ -1,7 +1,7 @@
 """What a clip is, whatever it was made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -123,7 +123,7 @@ def at_frames(boxes: Boxes, numbers: Sequence[int] | np.ndarray) -> Boxes:
     rows = [boxes.rows_at(number) for number in numbers]
     picked = boxes[np.concatenate(rows)]
     frames = np.repeat(np.arange(len(rows)), [len(found) for found in rows])
-    return Boxes(frames, picked.ids, picked.xyxy, picked.scores, picked.classes, picked.visibility)
+    return replace(picked, frames=frames)
 
 
 def wander(rng: np.random.Generator, times: np.ndarray, count: int, periods: tuple[float, float]) -> np.ndarray:

@@ -78,9 +78,8 @@ def imitate(rng: np.random.Generator, paths: Paths, reid_dim: int) -> BoxClip:
     embeddings = np.zeros((*valid.shape, reid_dim), np.float32)
     if with_pixels and reid_dim:
         embeddings = _embeddings(rng, noise, occluder, visibility, reid_dim)
-    valid, scores, xyxy, embeddings = (
-        column[np.arange(frames)[:, None], order] for column in (valid, scores, xyxy, embeddings)
-    )
+    best = np.arange(frames)[:, None], order
+    valid, scores, xyxy, embeddings = (column[best] for column in (valid, scores, xyxy, embeddings))
     valid &= _unsuppressed(xyxy, valid, rng.uniform(0.64, 0.74))
 
     def tensor(array: np.ndarray) -> torch.Tensor:
@@ -90,9 +89,8 @@ def imitate(rng: np.random.Generator, paths: Paths, reid_dim: int) -> BoxClip:
     if paths.jittery:  # the detections come from videos in which the wholly hidden have no box
         present = present & ((visibility > 0.1) | (own_scores > 0.3))
     truth = Truth(tensor(present), tensor(nobody), tensor(true), tensor(nobody).long(), tensor(visibility))
-    detections = Detections(
-        tensor(valid), tensor(scores), torch.zeros(valid.shape).long(), tensor(xyxy), tensor(embeddings)
-    )
+    classes = torch.zeros(valid.shape).long()
+    detections = Detections(tensor(valid), tensor(scores), classes, tensor(xyxy), tensor(embeddings))
     return BoxClip(truth, paths.interval, detections, tensor(camera), paths.size if with_pixels else (0, 0))
 
 
@@ -114,15 +112,8 @@ def _occlusion(rng: np.random.Generator, paths: Paths) -> tuple[np.ndarray, np.n
     visibility = np.minimum(np.prod(1 - covered, 2), paths.visibility)
     if paths.present.any():
         for left, top, right, bottom in rng.choice(xyxy[paths.present], rng.choice([0, 0, 1, 2])):
-            half = (right - left) * log_uniform(rng, 0.3, 2)
-            wall = np.array(
-                [
-                    (left + right) / 2 - half,
-                    1.5 * top - 0.5 * bottom,
-                    (left + right) / 2 + half,
-                    1.1 * bottom - 0.1 * top,
-                ]
-            )
+            middle, half = (left + right) / 2, (right - left) * log_uniform(rng, 0.3, 2)
+            wall = np.array([middle - half, 1.5 * top - 0.5 * bottom, middle + half, 1.1 * bottom - 0.1 * top])
             visibility = visibility * (1 - share_inside(xyxy, wall))
     return np.where(covered.max(2) > 0.05, covered.argmax(2), np.arange(xyxy.shape[1])), visibility
 
@@ -201,12 +192,9 @@ def _embeddings(
     hidden = (1 - visibility)[..., None]
     mixed = own[:people] + hidden * rng.uniform(0.5, 1) * (own[occluder] - own[:people])
     embeddings = np.concatenate([mixed, mixed, np.broadcast_to(own[people:], (len(mixed), PHANTOMS, used))], 1)
-    unrest = np.concatenate([1 + hidden, 1.5 + hidden, np.ones((len(mixed), PHANTOMS, 1))], 1) * log_uniform(
-        rng, 0.25, 0.8
-    )
-    embeddings = embeddings + unrest * noise(
-        embeddings.shape[1], used, seconds=log_uniform(rng, 0.4, 3), fresh=rng.uniform(0.3, 0.6)
-    )
+    unrest = np.concatenate([1 + hidden, 1.5 + hidden, np.ones((len(mixed), PHANTOMS, 1))], 1)
+    level, seconds, fresh = log_uniform(rng, 0.25, 0.8), log_uniform(rng, 0.4, 3), rng.uniform(0.3, 0.6)
+    embeddings = embeddings + unrest * level * noise(embeddings.shape[1], used, seconds=seconds, fresh=fresh)
     return np.pad(embeddings / np.linalg.norm(embeddings, axis=-1, keepdims=True), ((0, 0), (0, 0), (0, dim - used)))
 
 

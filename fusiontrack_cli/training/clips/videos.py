@@ -25,6 +25,9 @@ class Footage:
     targets: Boxes
     ignored: Boxes
 
+    def view(self, number: int) -> View:
+        return View(self.picture(number), self.targets.at(number), self.ignored.at(number))
+
 
 class VideoClips:
     def __init__(
@@ -55,12 +58,8 @@ class VideoClips:
     def clip(self, rng: np.random.Generator, shape: ClipShape) -> PixelClip:
         footage, span = self.stretch(rng, shape)
         numbers, interval = draw_frames(rng, span, footage.fps, shape)
-
-        def view(frame: int) -> View:
-            number = int(numbers[frame])
-            return View(footage.picture(number), footage.targets.at(number), footage.ignored.at(number))
-
-        return _filmed(rng, view, shape, interval, self.plain, rng.random() < self.turned)
+        turn = rng.random() < self.turned
+        return _filmed(rng, lambda frame: footage.view(int(numbers[frame])), shape, interval, self.plain, turn)
 
 
 class SceneClips:

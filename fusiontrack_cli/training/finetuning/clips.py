@@ -9,7 +9,7 @@ import numpy as np
 
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.tracking.frames import input_size
-from fusiontrack_cli.training.clips.augment import View, draw_windows, finished, framed
+from fusiontrack_cli.training.clips.augment import draw_windows, finished, framed
 from fusiontrack_cli.training.clips.clip import ClipShape, PixelClip, draw_frames, log_uniform
 from fusiontrack_cli.training.clips.frame_store import FrameStore
 from fusiontrack_cli.training.clips.paths import BoxVideo, LabelledPaths
@@ -38,7 +38,7 @@ class OwnClips:
         seconds = np.array([len(footage.span) / footage.fps for footage in self.footage])
         footage = self.footage[rng.choice(len(seconds), p=seconds / seconds.sum())]
         numbers, interval = draw_frames(rng, footage.span, footage.fps, shape)
-        views = (View(footage.picture(n), footage.targets.at(n), footage.ignored.at(n)) for n in numbers.tolist())
+        views = map(footage.view, numbers.tolist())
         first = next(views)
         zoom = _scale(first.picture.size, self.size) * log_uniform(rng, *ZOOMS)
         moving = not shape.coherent or rng.random() < 0.25

@@ -137,10 +137,8 @@ def with_settings(model: FusionTrack, settings: TrackingConfig) -> FusionTrack:
 
 
 def _scaled(settings: TrackingConfig, factor: float) -> TrackingConfig:
-    changes = {
-        name: round(min(0.95, factor * getattr(settings, name)), 3)
-        for name in ("new_track_threshold", "confirmation_threshold", "conf")
-    }
+    names = "new_track_threshold", "confirmation_threshold", "conf"
+    changes = {name: round(min(0.95, factor * getattr(settings, name)), 3) for name in names}
     return settings if factor == 1 else msgspec.structs.replace(settings, **changes)
 
 
