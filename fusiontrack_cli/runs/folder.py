@@ -40,9 +40,9 @@ def latest_folder() -> Path:
     return max(numbered, key=lambda path: int(path.name))
 
 
-def latest_job(folder: Path | None = None) -> tuple[Job, Path]:
-    """The last video that was tracked into `folder`, by default the latest run's, and that folder."""
-    folder = folder or latest_folder()
+def latest_job() -> tuple[Job, Path]:
+    """The last video that was tracked in the latest run, and that run's folder."""
+    folder = latest_folder()
     if not (records := list(folder.glob(f"*{RECORD}"))):
         raise InputError(f"{folder}: it holds no results of `fusiontrack track`.")
     return Job.load(max(records, key=lambda path: path.stat().st_mtime_ns)), folder

@@ -1,15 +1,16 @@
 """Writing pictures and videos: checked before any work, and whole or not at all."""
 
+import io
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from fusiontrack_cli.atomic import atomic_path
 from fusiontrack_cli.evaluation.outputs import Outputs, write
 from fusiontrack_cli.media.writer import VideoWriter
-from fusiontrack_cli.viz.style import png
 from fusiontrack_cli.viz.subject import Subject
 
 
@@ -21,7 +22,9 @@ def reserve(subject: Subject, view: str, moving: bool = False) -> Path:
 
 
 def write_picture(path: Path, rgb: np.ndarray) -> Path:
-    write(path, png(rgb))
+    file = io.BytesIO()
+    Image.fromarray(rgb).save(file, "PNG")
+    write(path, file.getvalue())
     return path
 
 

@@ -1,6 +1,5 @@
 """What all figures share: type, colours, titles, and pictures with labelled boxes."""
 
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -89,12 +88,6 @@ def pixels(figure: Figure) -> np.ndarray:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
-
-
-def png(rgb: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(rgb).save(file, "PNG")
-    return file.getvalue()
 
 
 def window(xyxy: np.ndarray, aspect: float, context: float = 1.15) -> np.ndarray:

@@ -91,7 +91,7 @@ class _Exporter(GraphBuilder):
             elif node.op == "call_module":
                 layer = trunk.get_submodule(node.target)
                 layers[type(layer)](node, layer, *node.args)
-            elif node.op == "get_attr":
+            elif node.op == "get_attr" and node.target not in ("mean", "std"):  # `normalize` reads those itself
                 self.floats[node] = self.op("Identity", trunk.get_parameter(node.target))
             elif node.op == "placeholder" and node.target == "grid":
                 self.floats[node] = self.input("grid", TensorProto.FLOAT)
