@@ -37,7 +37,8 @@ class FakeTracker:
     calls: MagicMock
 
     def __init__(self, model, device=None, *, conf=None, nms_iou=None, class_names=None, **_):
-        self.model, self.device, self.class_names = model, device, class_names or ["person"]
+        self.model, self.device = model, device
+        self.class_names = self.classes = class_names or ["person"]
         self.config = SimpleNamespace(conf=conf or 0.35, nms_iou=nms_iou or 0.6, max_lost=1)
         self.pipeline = self
 

@@ -108,7 +108,7 @@ def test_nothing_is_overwritten_without_force_and_never_the_input(track, clip):
         ("walk.mp4 --format xml", "not one of"),
         ("walk.mp4 --region 0.1,0.1,0.9,0.9", "fractions"),
         ("walk.mp4 --region 500,500,600,600", "outside the picture"),
-        ("walk.mp4 --classes car", "add --detector"),
+        ("walk.mp4 --detections given --classes car,bus", "only one name"),
         ("walk.mp4 --settings typo.toml", "typo.toml: There is no setting `confidence`"),
         ("--resume", "has been run from this folder"),
     ],
