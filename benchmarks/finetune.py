@@ -18,7 +18,6 @@ import typer
 from timing import FUSIONTRACK
 
 from fusiontrack_cli import Tracker
-from fusiontrack_cli.data.classes import same_class
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.sequences import GT, NAMES, LabelledSequence, open_sequence
 from fusiontrack_cli.evaluation.metrics import score
@@ -42,10 +41,8 @@ def export(sequence: Path, folder: Path, last: int, cars: bool) -> Path:
 
 
 def hota(model: str | Path, video: Path, labels: LabelledSequence, frames: range) -> float:
-    """As `track` would follow these frames. A model that lacks the class finds nothing."""
-    tracker = Tracker(model)
-    if not any(same_class(name, labels.class_names) for name in tracker.class_names):
-        return 0.0
+    """As `track` would follow these frames."""
+    tracker = Tracker(model, classes=labels.class_names)
     results = Boxes.from_tracks(tracker.follow(open_source(video).frames(frames.start), online=False))
     return score(labels, results, tracker.class_names, frames, hota_only=True).hota
 

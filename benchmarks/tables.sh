@@ -10,5 +10,6 @@ python "$here/commands.py" "$data"
 python "$here/boxes.py"
 python "$here/op.py"
 python "$here/accuracy.py" "$data"
+python "$here/finding.py" "$data"
 python "$here/finetune.py" "$data"
 python "$here/ablations.py" "$data" runs/ablations

@@ -1,4 +1,4 @@
-"""FusionTrack: follow every person in a video."""
+"""FusionTrack: follow the people, vehicles and animals in a video."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

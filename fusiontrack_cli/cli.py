@@ -38,7 +38,7 @@ def options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Follow every person in a video."""
+    """Follow the people, vehicles and animals in a video."""
 
 
 def main() -> None:

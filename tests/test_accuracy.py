@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fusiontrack_cli import Tracker
@@ -13,6 +14,7 @@ from fusiontrack_cli.evaluation.metrics import score
 from fusiontrack_cli.media.source import open_source
 
 VAL = Path(__file__).parents[2] / "shared/data/video/val"
+EVERYDAY = VAL.parent / "everyday"
 
 
 def hota(model, sequence, frames, online):
@@ -39,3 +41,24 @@ def test_the_sample(sample, model, floor):
 )
 def test_a_validation_clip(video, frames, online, floor):
     assert hota("default", open_sequence(VAL / video), frames, online) > floor
+
+
+@pytest.mark.skipif(not EVERYDAY.is_dir(), reason="needs the everyday clips")
+@pytest.mark.parametrize(
+    ("clip", "classes", "model", "found"),
+    [
+        ("webcam-1", None, "default", ["person"]),
+        ("two-heads", None, "tgformer", ["person", "person"]),
+        ("car-park", ["car"], "default", ["car"]),
+        ("dog", ["person", "dog"], "fast", ["dog", "person"]),
+    ],
+)
+def test_a_close_up_and_other_classes_have_one_id_each_throughout(clip, classes, model, found):
+    tracker, frames = (
+        Tracker(model, "cpu", classes=classes),
+        itertools.islice(open_source(EVERYDAY / f"{clip}.mp4"), 24),
+    )
+    results = Boxes.from_tracks(tracker.follow(frames, online=False))
+    _, first, lengths = np.unique(results.ids, return_index=True, return_counts=True)
+    assert sorted(tracker.class_names[kind] for kind in results.classes[first]) == found
+    assert lengths.min() >= 20

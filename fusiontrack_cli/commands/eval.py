@@ -70,7 +70,7 @@ def evaluate(
         fps=fps,
         detections=detections,
         detector=detector,
-        classes=values.names(classes),
+        classes=values.classes(classes, detections),
     )
     conflicts = {
         "--results scores files as they are: it takes no -o, --sweep or option of the tracker.": results

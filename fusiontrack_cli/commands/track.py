@@ -81,7 +81,7 @@ def track(
         region=() if region is None else values.polygon(region),
         detections=detections if detections in (None, GIVEN) else str(Path(detections or "").expanduser().absolute()),
         detector=detector and values.name_or_path(detector, Path.is_dir),
-        classes=values.names(classes),
+        classes=values.classes(classes, detections),
         format=values.formats(formats, list(FORMATS)),
         no_video=no_video,
     )

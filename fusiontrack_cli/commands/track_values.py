@@ -36,6 +36,11 @@ def names(texts: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for text in texts or () for name in text.split(",") if name.strip()))
 
 
+def classes(texts: Sequence[str] | None, detections: str | None) -> tuple[str, ...]:
+    """With a file of detections, `--classes` names its boxes, and `all` is no name."""
+    return tuple(name for name in names(texts) if not (detections and name.casefold() == "all"))
+
+
 def formats(texts: Sequence[str] | None, known: Sequence[str]) -> tuple[str, ...]:
     """Those beyond the MOT file, which is always written."""
     chosen = {name.lower() for name in names(texts)}

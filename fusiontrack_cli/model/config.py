@@ -36,6 +36,8 @@ class TrackingConfig(Config, frozen=True):
     """θ_IoU: a detection that overlaps a track by more starts no tracklet."""
     duplicate_iou: Share = 0.9
     """θ_NMS, for detections and for tracks."""
+    newborn_iou: Share | None = None
+    """In place of θ_NMS between detections that would start tracklets in the same frame."""
     match_threshold: Share = 0.3
     """The least probability at which a track is matched to an object."""
     max_lost: Positive = 4.0

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fusiontrack_cli.model.association.reid import ReidNetwork
+from fusiontrack_cli.model.boxes import STACKED_IOU, pairwise_iou
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder.coco_proposals import CocoProposals
 from fusiontrack_cli.model.decoder.heads import Prediction
@@ -80,8 +81,12 @@ class FusionTrack(nn.Module):
         if not every_class or self.coco_proposals is None:
             return objects
         unlearnt = self.coco_proposals.unlearnt(features)
+        # DETR would call a fine-tuned model's "player" a person, and more surely. The learnt class has the last word.
+        sure = objects.valid & (objects.scores >= self.config.tracking.conf)
+        taken = ((pairwise_iou(unlearnt.xyxy, objects.xyxy) > STACKED_IOU) & sure[:, None]).any(2)
         embeddings = unlearnt.scores.new_zeros(*unlearnt.scores.shape, self.config.reid_dim)
-        return objects.extended(self.decoder.adopt(unlearnt.replace(embeddings=embeddings)))
+        unlearnt = unlearnt.replace(valid=unlearnt.valid & ~taken, embeddings=embeddings)
+        return objects.extended(self.decoder.adopt(unlearnt))
 
     def has_learnt(self, classes: Tensor) -> Tensor:
         """Whether the detection branch knows each of these classes."""

@@ -23,14 +23,16 @@ _DAB_DEFORMABLE_DETR = ModelConfig(
 _PLAIN_TRACKING = TrackingConfig(
     size=1377, rate=None, top_rate=None, confirmation_threshold=0, tentative_age=None, max_lost=1.5
 )
+_OUR_TRACKING = TrackingConfig(size=736, newborn_iou=0.5)
 
 PRESETS = {
-    "default": ModelConfig(coco=True),
+    "default": ModelConfig(coco=True, tracking=_OUR_TRACKING),
     # Our scores estimate IoU, so they run lower than the paper's.
     "tgformer": ModelConfig(
         coco=True,
         group=GroupConfig(high=0.72, mid=0.55, low=0.25, update=0.25, memory_rate=0.25, level_embedding=True),
         predictor=PredictorConfig(first_frame=2),
+        tracking=_OUR_TRACKING,
     ),
     "fusiontrack-paper": replace(
         _DAB_DEFORMABLE_DETR,

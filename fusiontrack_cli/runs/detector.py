@@ -16,7 +16,7 @@ NO_CLASS = "N/A"  # COCO's unused numbers
 
 
 class HubDetector:
-    """name: a model on the Hugging Face hub, or its folder. With no `classes`, all of its own are kept."""
+    """name: a model on the Hugging Face hub, or its folder. It gives all its classes, with `classes` first."""
 
     def __init__(self, name: str, classes: Sequence[str] = (), device: str | None = None) -> None:
         disable_telemetry()
@@ -38,7 +38,7 @@ class HubDetector:
         self._model = model.to(choose_device(device)).eval()
         known = {int(number): label for number, label in model.config.id2label.items() if label != NO_CLASS}
         numbers = {label: number for number, label in known.items()}
-        self.class_names = choose_classes(classes or list(numbers), list(numbers), f"The detector {name}")
+        self.class_names = choose_classes([*classes, *numbers], list(numbers), f"The detector {name}")
         self._numbers = [numbers[label] for label in self.class_names]
 
     def __call__(self, frame: Frame) -> np.ndarray:

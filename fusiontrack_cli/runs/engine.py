@@ -43,7 +43,7 @@ def load_tracker(options: Options, device: str | None, class_names: list[str]) -
     import_torch()
     from fusiontrack_cli.tracking.tracker import Tracker
 
-    classes = None if class_names else options.classes or None
+    classes = None if options.detections else options.classes or None
     return Tracker(options.model, device, classes=classes, class_names=class_names, **options.settings.chosen())
 
 

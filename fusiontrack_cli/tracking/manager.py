@@ -48,10 +48,13 @@ class Manager:
         slot = self.best_slots(tracklets, outputs, slot_scores)
         queries, xyxy, scores = (_of_slot(t, slot) for t in (outputs.queries, final.xyxy.detach(), slot_scores))
 
-        confident = tracklets.alive & (scores >= self.config.conf)
-        reported = non_maximum(xyxy, scores, tracklets.classes, confident, self.config.duplicate_iou)
         matches = torch.full_like(tracklets.uids, -1) if outputs.matches is None else outputs.matches
-        matched = self.found(tracklets, xyxy, reported) if outputs.matches is None else matches >= 0
+        # A detector may box one object as two classes. Of two tracks that meet on it, the younger fades out.
+        has_match = matches >= 0
+        stacked = has_match & ~non_maximum(xyxy, tracklets.history.count, tracklets.classes, has_match, 1)
+        confident = tracklets.alive & (scores >= self.config.conf) & ~stacked
+        reported = non_maximum(xyxy, scores, tracklets.classes, confident, self.config.duplicate_iou)
+        matched = self.found(tracklets, xyxy, reported) if outputs.matches is None else has_match & ~stacked
         life = torch.full_like(scores, self.config.max_lost)
         if self.config.tentative_age is not None:
             life = torch.minimum(life, self.config.tentative_age * tracklets.history.count)
@@ -73,7 +76,8 @@ class Manager:
         """
         count = objects.valid.shape[1]
         confident = objects.valid & (objects.scores >= self.config.new_track_threshold)
-        distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, self.config.duplicate_iou)
+        threshold = self.config.newborn_iou or self.config.duplicate_iou
+        distinct = non_maximum(objects.xyxy, objects.scores, objects.classes, confident, threshold)
         overlaps = pairwise_iou(update.xyxy, objects.xyxy) * (update.matched | update.reported)[..., None]
         covered = duplicates(overlaps, tracklets.votes.include(objects.classes), self.config.nms_iou)
         born = distinct & ~covered.any(1) & ~taken(update.matches, count)

@@ -59,7 +59,8 @@ class Tracker:
         self.class_names = self.classes = list(class_names or config.classes)
         if classes is not None:
             self.class_names = list(class_names or config.known_classes)
-            names = classes.split(",") if isinstance(classes, str) else classes
+            typed = classes.split(",") if isinstance(classes, str) else map(str, classes)
+            names = [name for name in typed if name.strip()]
             self.classes = choose_classes(names, self.class_names, "`class_names`" if class_names else "The model")
             if not self.classes:
                 raise InputError("`classes` is empty, so nothing would be tracked. Name some, or leave it out.")

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from fusiontrack_cli.model.loading.checkpoint import save_model
+from fusiontrack_cli.model.loading.checkpoint import load_model, save_model
 from fusiontrack_cli.model.network import FusionTrack
 from fusiontrack_cli.runtime.processes import ProcessGroup
 from fusiontrack_cli.runtime.threads import usable_cores
@@ -22,7 +22,7 @@ from fusiontrack_cli.training.pool import PooledBatches
 from fusiontrack_cli.training.recipe import Recipe, Stage
 from fusiontrack_cli.training.scale import Scale
 from fusiontrack_cli.training.sources import Sources
-from fusiontrack_cli.training.stages import begin_stage
+from fusiontrack_cli.training.stages import begin_stage, end_stage
 from fusiontrack_cli.training.state import Position, State, load_state, save_state
 from fusiontrack_cli.training.update import Moments, Updater
 
@@ -118,14 +118,19 @@ class Trainer:
                 saved = now
 
         self.model.eval()
+        self._save(Position(position.stage, stage.batches), {})  # before blending, which must not happen twice
         if scale.processes.is_first:
-            save_model(self.model, self.folder / f"after-{stage.name}.safetensors")
+            if stage.blend < 1:
+                end_stage(self.model, stage, load_model(self._after(position.stage - 1)))
+            save_model(self.model, self._after(position.stage))
         can_track = any(past.trains in ("tracking", "all") for past in self.recipe.stages[: position.stage + 1])
         if (validate := self.validate) is not None and can_track:
-            self._save(Position(position.stage, stage.batches), {})
             hota = scale.processes.from_first(lambda: validate(self.model))
             yield self._log({"stage": stage.name, "val_HOTA": round(hota, 3)})
         self._save(Position(position.stage + 1), {})
+
+    def _after(self, index: int) -> Path:
+        return self.folder / f"after-{self.recipe.stages[index].name}.safetensors"
 
     def _loader(self, stage: Stage, first: int, scale: Scale) -> DataLoader[Any]:
         workers, make = self.workers, self.batches or Batches

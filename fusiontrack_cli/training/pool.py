@@ -46,7 +46,7 @@ class EncodedBatch(Batch):
             return replace(
                 _frozen_encoder(model).neck([level.permute(0, 3, 1, 2) for level in levels], size), coco=coco
             )
-        values = torch.cat([level.flatten(1, 2) for level in levels], 1).float()
+        values = torch.cat([level.flatten(1, 2).float() for level in levels], 1)
         return FeaturePyramid(values, tuple((level.shape[1], level.shape[2]) for level in levels), size, coco)
 
 

@@ -114,6 +114,8 @@ class Stage(Config, frozen=True):
     """The encoder, with its neck, does not learn."""
     freeze_attention: bool = False
     """The self-attention, which both branches share, does not learn. A trained track branch then stays as good."""
+    blend: Share = 1.0
+    """The share of the stage's change that is kept. The rest goes back to the weights after the stage before."""
     copy_detection: bool = False
     """Start the track branch as a copy of the detection branch."""
     weight_decay: float = 0.01
@@ -133,6 +135,8 @@ class Recipe(Config, frozen=True):
     def __post_init__(self) -> None:
         if len({stage.name for stage in self.stages}) < len(self.stages):
             raise ValueError("two stages have the same name")
+        if self.stages[0].blend < 1:
+            raise ValueError("the first stage has no stage before it to `blend` with")
         for stage in self.stages:
             if stage.trains == "motion":
                 if self.model.predictor is None or stage.pixels.count or not stage.boxes.count:

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import nn
 
 from fusiontrack_cli.model.network import FusionTrack
@@ -19,6 +20,17 @@ def begin_stage(model: FusionTrack, stage: Stage) -> None:
     if stage.copy_detection and model.config.decoder == "joint":
         for layer in model.decoder.layers:
             layer.get_submodule("tracking").load_state_dict(layer.get_submodule("detection").state_dict())
+
+
+@torch.no_grad()
+def end_stage(model: FusionTrack, stage: Stage, before: FusionTrack) -> None:
+    """Go part of the way back, which keeps old skills and most of the new (WiSE-FT, Wortsman and others, 2022).
+
+    What weighs DETR's proposals stays as it ended, since earlier stages may not have had it.
+    """
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad and not name.startswith("coco_proposals."):
+            parameter.lerp_(before.get_parameter(name).to(parameter), 1 - stage.blend)
 
 
 def branch_of(parameter: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fusiontrack_cli.data.classes import same_class
 from fusiontrack_cli.data.labels import Boxes
 from fusiontrack_cli.data.mot import read_results
 from fusiontrack_cli.data.sequences import GT, open_sequence
@@ -71,11 +72,12 @@ def _own_results(subject: Subject, frames: range) -> Boxes:
 
 
 def _truth(subject: Subject, file: Path | None, length: int | None) -> tuple[GroundTruth, range] | None:
-    """The labels and the frames that they cover. By default those of the video's sequence folder, if it has any."""
+    """The labels and the frames that they cover. By default the sequence folder's, if they have the tracked classes."""
     video = Path(subject.job.source or "").absolute()
     sequence = open_sequence(video.parent if video.name in ("video.mp4", "img1") else video)
     if sequence.has_labels and (file is None or file.samefile(sequence.folder / GT)):
-        return sequence.truth, sequence.scored_frames
+        fits = all(same_class(name, sequence.class_names) for name in subject.job.options.classes)
+        return (sequence.truth, sequence.scored_frames) if file or fits else None
     if file is None:
         return None
     truth = read_ground_truth(file, length, mot20=sequence.name.startswith("MOT20"))

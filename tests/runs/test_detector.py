@@ -3,6 +3,9 @@ import pytest
 from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.source import open_source
 from fusiontrack_cli.runs.detector import HubDetector
+from fusiontrack_cli.runs.engine import Engine
+from fusiontrack_cli.runs.job import Options
+from fusiontrack_cli.runs.run import Inputs
 
 
 def test_a_transformers_detector_gives_pixels_and_the_chosen_classes(clip, tmp_path):
@@ -19,7 +22,11 @@ def test_a_transformers_detector_gives_pixels_and_the_chosen_classes(clip, tmp_p
     transformers.YolosImageProcessor(size={"shortest_edge": 32, "longest_edge": 64}).save_pretrained(tmp_path)
     (frame,) = open_source(clip(count=1))
     detector = HubDetector(str(tmp_path), ["Car", "teddy_bear"], "cpu")
-    assert detector.class_names == ["car", "teddy bear"] and detector(frame).tolist() == [[40, 24, 120, 72, 1, 1]]
-    assert HubDetector(str(tmp_path), ["car"], "cpu")(frame).shape == (0, 6)
+    assert detector.class_names == ["car", "teddy bear", "person"] and detector(frame).tolist() == [
+        [40, 24, 120, 72, 1, 1]
+    ]
+    for classes, count in ((("car",), 0), (("teddy_bear",), 1)):
+        engine, inputs = Engine(Options(detector=str(tmp_path), classes=classes), "cpu"), Inputs(None, None, 30, 1)
+        assert [len(tracks.ids) for tracks in engine.track(inputs, [frame])] == [count]
     with pytest.raises(InputError, match=r"no class 'fish'.*person, car.*finetune"):
         HubDetector(str(tmp_path), ["fish"], "cpu")

@@ -45,6 +45,15 @@ def test_a_vehicle_that_is_detected_as_two_classes_at_once_has_one_box():
     assert ids_of(results) == {1}
 
 
+@pytest.mark.parametrize("online", [True, False])
+def test_two_tracks_that_meet_on_one_vehicle_become_one(online):
+    def boxes_at(frame):
+        return [vehicle(frame, CAR), vehicle(frame + max(1, 20 - frame), TRUCK)]
+
+    results = tracked(boxes_at, online=online)
+    assert len(results[0].ids) == 2 and {tuple(tracks.ids) for tracks in results[25:]} == {(1,)}
+
+
 def test_a_rider_and_the_bicycle_stay_two_even_while_one_is_missed():
     def boxes_at(frame):
         rider, bicycle = [100, 100, 170, 260, 0.9, PERSON], [95, 140, 175, 290, 0.8, BICYCLE]  # IoU 0.57
@@ -66,7 +75,9 @@ def test_only_the_chosen_classes_are_reported_and_numbered():
     assert ids_of(tracked(boxes_at, frames=5, classes="all")) == {1, 2}
 
 
-@pytest.mark.parametrize(("classes", "said"), [(["truk"], "no class 'truk'. Did you mean truck?"), ([], "is empty")])
+@pytest.mark.parametrize(
+    ("classes", "said"), [(["truk"], "no class 'truk'. Did you mean truck?"), ([2], "no class '2'"), (",", "is empty")]
+)
 def test_a_bad_choice_says_what_to_do(classes, said):
     with pytest.raises(InputError, match=said):
         Tracker(classes=classes, class_names=NAMES)

@@ -71,6 +71,11 @@ def test_step_1_filters_tracks_and_detections_by_score_and_by_nms(frame):
     assert result.after.xyxy[result.after.reported, 0].tolist() == [1, 2001]
 
 
+@pytest.mark.parametrize(("preset", "born"), [("default", [2000]), ("fusiontrack-paper", [2000, 2020])])
+def test_our_models_start_one_track_from_two_new_boxes_that_overlap(frame, preset, born):
+    assert frame((at(0), [0.9]), (at(2000, 2020), [0.8, 0.7]), preset).born == born
+
+
 def test_step_2_drops_a_detection_that_overlaps_a_track_by_more_than_theta_iou(frame):
     assert iou(at(0), at(52)) > 0.3 > iou(at(0), at(-56))
     assert frame((at(0), [0.9]), (at(52, -56), [0.9, 0.9])).born == [-56]

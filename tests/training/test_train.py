@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import socket
+from unittest.mock import ANY
 
 import msgspec
 import pytest
@@ -72,7 +73,7 @@ def test_a_run_logs_losses_and_hota_and_leaves_no_frames(unbroken, recipe):
 
 
 def test_a_kill_while_saving_resumes_to_the_same_bits_and_learning_rates(unbroken, launch, run, data, tmp_path):
-    killed = launch(*train(data, tmp_path), KILL_AT_SAVE="6")
+    killed = launch(*train(data, tmp_path), KILL_AT_SAVE="7")
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert "in stage tracks, after batch 1" in run(*train(data, tmp_path))
     assert log(tmp_path) == log(unbroken)
@@ -83,6 +84,18 @@ def test_a_stop_at_validation_keeps_the_stage_and_scores_it(unbroken, run, data,
     interrupted(run, train(data, tmp_path), log(unbroken)[-1])
     assert "batch 1" not in run(*train(data, tmp_path))
     assert log(tmp_path) == log(unbroken)
+
+
+def test_a_blended_stage_keeps_that_share_of_its_change_once(unbroken, run, data, tmp_path):
+    own, folder = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
+    (own / "tiny.toml").write_text((data / "tiny.toml").read_text() + "blend = 0.25\n")
+    interrupted(run, train(own, folder), {"val_HOTA": ANY})
+    run(*train(own, folder))
+    start, whole = load_file(unbroken / "after-detector.safetensors"), load_file(unbroken / STATE)
+    name, blended = "encoder.neck.laterals.0.0.weight", load_file(folder / STATE)
+    expected = torch.lerp(start[name].float(), whole[f"model/{name}"], 0.25)
+    assert (whole[f"model/{name}"] - expected).abs().max() > 1e-4
+    torch.testing.assert_close(blended[f"model/{name}"], expected, rtol=0, atol=1e-6)
 
 
 def test_two_processes_give_the_loss_of_one(unbroken, launch, data, tmp_path):

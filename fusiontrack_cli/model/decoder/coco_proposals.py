@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fusiontrack_cli.data.classes import COCO, same_class
-from fusiontrack_cli.model.boxes import areas, non_maximum
+from fusiontrack_cli.model.boxes import areas, intersection, non_maximum
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder.corroboration import Corroboration
 from fusiontrack_cli.model.decoder.proposals import NMS_IOU, ObjectQueries
@@ -20,8 +20,8 @@ LEAST_PROBABILITY = 0.3
 """DETR's objects under it are neither proposals nor evidence."""
 LEAST_SCORE = 0.1
 """Of an object that only DETR knows. As with any detector, a weak box may continue a track, and starts none."""
-DUPLICATE_IOU = 0.55
-"""Between two such objects of one class. No detection branch weighs them, so this is stricter than for proposals."""
+DUPLICATE_IOU, NESTED = 0.55, 0.9
+"""Two such boxes of one class are on one object past this IoU, or with this share of one inside the other."""
 ABSENT = -6.0
 """The logit of a proposal for the classes that DETR did not give it."""
 RANK, LARGE = 0.8, 0.25
@@ -68,7 +68,8 @@ class CocoProposals(nn.Module):
         """DETR's objects of the classes that the detection branch has not learnt, one box for each. No embeddings."""
         found, _ = self._found(features)
         valid = found.valid & (found.scores > LEAST_SCORE)
-        valid = non_maximum(found.xyxy, found.scores, found.classes, valid, DUPLICATE_IOU) & ~self.learnt[found.classes]
+        valid = non_maximum(found.xyxy, found.scores, found.classes, valid, DUPLICATE_IOU)
+        valid = valid & ~_nested(found.replace(valid=valid)) & ~self.learnt[found.classes]
         return found.replace(valid=valid).take(pack(valid, valid.shape[1]))
 
     def _found(self, features: FeaturePyramid) -> tuple[Detections, Tensor]:
@@ -79,3 +80,11 @@ class CocoProposals(nn.Module):
         xyxy = coco.xyxy * features.size.repeat(1, 2)[:, None]
         valid = coco.probabilities > LEAST_PROBABILITY
         return Detections(valid, coco.scores, self.numbers[coco.classes], xyxy, xyxy[..., :0]), coco.queries
+
+
+def _nested(boxes: Detections) -> Tensor:
+    """(batch, n) bool: a surer box of the same class holds this one, or lies inside it."""
+    first, second = boxes.xyxy[:, :, None], boxes.xyxy[:, None]
+    nested = intersection(first, second) > NESTED * torch.minimum(areas(first), areas(second))
+    surer = boxes.valid[:, None] & (boxes.scores[:, None] > boxes.scores[:, :, None])
+    return (nested & surer & (boxes.classes[:, None] == boxes.classes[:, :, None])).any(2)

@@ -32,13 +32,28 @@ class _Depthwise(torch.autograd.Function):
         return convolve(gradient, weight.flip(2, 3)), torch.cat(each).sum(0)[:, None], gradient.sum((0, 2, 3))
 
 
+class Pointwise(nn.Linear):
+    """A linear layer on (batch, height, width, channels), run as a convolution.
+
+    A CPU then uses oneDNN, which on AMD's is twice as fast as the matrix library. The dilation changes nothing in a 1×1
+    kernel, but without it PyTorch would hand a single thread's work back to that library.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not maps.is_cpu or torch.is_autocast_enabled("cpu"):
+            return super().forward(maps)
+        return F.conv2d(maps.permute(0, 3, 1, 2), self.weight[..., None, None], self.bias, dilation=2).permute(
+            0, 2, 3, 1
+        )
+
+
 class Block(nn.Module):
     """A ConvNeXt block on (batch, height, width, dim). It keeps no batch statistics, so any batch size trains it."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.spatial = nn.Conv2d(dim, dim, 5, padding=2, groups=dim)
-        self.channels = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 2 * dim), nn.GELU(), nn.Linear(2 * dim, dim))
+        self.channels = nn.Sequential(nn.LayerNorm(dim), Pointwise(dim, 2 * dim), nn.GELU(), Pointwise(2 * dim, dim))
 
     def forward(self, maps: Tensor) -> Tensor:
         planes = maps.permute(0, 3, 1, 2)
@@ -49,7 +64,7 @@ class Block(nn.Module):
 class Neck(nn.Module):
     def __init__(self, channels: Sequence[int], dim: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(nn.Sequential(nn.Linear(c, dim), nn.LayerNorm(dim)) for c in channels)
+        self.laterals = nn.ModuleList(nn.Sequential(Pointwise(c, dim), nn.LayerNorm(dim)) for c in channels)
         self.blocks = nn.ModuleList(nn.Sequential(*[Block(dim) for _ in range(depth)]) for depth in DEPTHS)
         self.norm = nn.LayerNorm(dim)
 

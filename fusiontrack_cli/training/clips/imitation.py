@@ -4,7 +4,7 @@ Each clip draws a detector of its own, from nearly perfect to weak, so that the 
 from a track's history how far boxes, scores and embeddings can be trusted.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from fusiontrack_cli.model.queries import Detections
 from fusiontrack_cli.training.clips.clip import BoxClip, Truth, camera_path, log_uniform
 from fusiontrack_cli.training.clips.paths import Paths
 
-WIDE = 0.12
-"""The share of clips that are stretched sideways, so that their boxes have the shapes of vehicles and animals."""
 PHANTOMS = 4
 """Things in each clip that the detector sometimes takes for people."""
 
@@ -38,11 +36,6 @@ class _Noise:
 
 
 def imitate(rng: np.random.Generator, paths: Paths, reid_dim: int) -> BoxClip:
-    if rng.random() < WIDE:
-        stretch = log_uniform(rng, 2, 6)
-        paths = replace(
-            paths, xyxy=paths.xyxy * np.tile([stretch, 1], 2), size=(stretch * paths.size[0], paths.size[1])
-        )
     frames, people = paths.present.shape
     noise = _Noise(rng, frames, paths.interval)
     with_pixels = rng.random() < (0.25 if paths.jittery else 0.55)

@@ -151,7 +151,8 @@ class _Session:
                 processes.from_first(partial(save_model, self.model.configured(best.config), output))
         if best is before:
             processes.from_first(lambda: save_model(untouched, output))
-            self.monitor.say("Nothing beat the starting weights on the held-out part, so those are kept.")
+            kept = f"so those are kept, with their size of {start.config.tracking.size}"
+            self.monitor.say(f"Nothing beat the starting weights on the held-out part, {kept}.")
         elif best.config.detr_only:
             self.monitor.say(f"Found as before, for want of a clear gain: {', '.join(best.config.detr_only)}.")
         self.monitor.say(

@@ -6,6 +6,7 @@ import torch
 from fusiontrack_cli.data.classes import COCO
 from fusiontrack_cli.model.config import ModelConfig
 from fusiontrack_cli.model.decoder.proposals import ObjectQueries
+from fusiontrack_cli.model.network import Detected
 from fusiontrack_cli.tracking.tracklets import Tracklets
 
 LEFT, RIGHT = (0.25, 0.5, 0.25, 0.5), (0.75, 0.5, 0.25, 0.5)
@@ -57,6 +58,21 @@ def test_a_proposal_hears_only_of_the_boxes_that_overlap_it(build, see, detr):
 def test_one_object_gets_one_box_and_the_learnt_classes_none(build, see, detr):
     detr(("truck", 0.95, LEFT), ("car", 0.99, LEFT), ("car", 0.97, LEFT), ("person", 0.99, RIGHT), ("cat", 0.95, RIGHT))
     assert unlearnt(build(), see) == ["car"]
+
+
+def test_a_part_of_an_object_is_not_another(build, see, detr):
+    detr(("dog", 0.99, LEFT), ("dog", 0.95, (0.25, 0.4, 0.1, 0.2)), ("cup", 0.95, (0.25, 0.6, 0.1, 0.2)))
+    assert unlearnt(build(), see) == ["dog", "cup"]
+
+
+@pytest.mark.parametrize(("score", "names"), [(0.6, ["player"]), (0.2, ["player", "person"])])
+def test_a_sure_object_of_a_learnt_class_is_not_one_of_detrs_too(build, see, detr, objects_at, score, names):
+    detr(("person", 0.999, LEFT))
+    model = build(classes=("player",))
+    features = see(model).features
+    model.detect = lambda _: Detected(objects_at(model, [LEFT_XYXY], [score]), None, [])
+    found = model.objects(features, every_class=True)
+    assert [model.config.known_classes[number] for number in found.classes[found.valid]] == names
 
 
 def test_a_class_that_is_left_to_detr_comes_from_there_alone(build, see, detr):
