@@ -98,7 +98,7 @@ def test_a_run_that_was_stopped_and_then_killed_resumes_to_the_same_rows(shell, 
 
 def test_the_settings_from_a_sweep_score_what_it_promised(shell):
     said = shell.run("eval --data data --only street-3 --sweep -o swept")
-    best = float(re.search(r"best HOTA is (\d+\.\d+)", said)[1])
+    best = float(re.search(r"(?:best HOTA is|the best: HOTA) (\d+\.\d+)", said)[1])
     assert best > LEAST_HOTA and (shell.folder / "swept/sweep.png").read_bytes().startswith(b"\x89PNG")
     assert shell.hota("--data data --only street-3 --settings swept/best.toml -o best") == pytest.approx(best, abs=1)
 

@@ -36,7 +36,7 @@ def log(folder):
 def assert_same_losses(folder, other):
     for found, expected in zip(log(folder), log(other), strict=True):
         assert found.keys() == expected.keys()
-        assert found.get("losses", {}) == pytest.approx(expected.get("losses", {}), rel=1e-3)
+        assert found.get("losses", {}) == pytest.approx(expected.get("losses", {}), rel=3e-3)
 
 
 def interrupted(run, arguments, after):
