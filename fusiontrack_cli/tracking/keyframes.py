@@ -10,8 +10,10 @@ from fusiontrack_cli.tracking.report import Report
 
 SURPRISE = 0.048
 """The rate holds when a typical carried box misses by this many of its heights, at its worst edge."""
-SMOOTHED_SURPRISE, SMOOTHED_GAP = 0.09, 0.3
-"""The same where the smoother will draw the boxes between two keyframes, if those stay within so many seconds."""
+SMOOTHED_SURPRISE = 0.09
+"""The same where the smoother will draw the boxes between two keyframes."""
+SMOOTHED_GAP, LATE = 0.3, 1.2
+"""It is trusted to for so many seconds, or for so many times the longest interval if that is more."""
 GAIN = 0.5
 LAG = 4
 """What a keyframe shows sets the interval before the LAGth after it, so that many can be in the encoder at once."""
@@ -55,7 +57,7 @@ class KeyframeScheduler:
         _, i, j = np.intersect1d(expected.uids, found.uids, assume_unique=True, return_indices=True)
         boxes = found.xyxy[j]
         misses = np.abs(boxes - expected.xyxy[i]).max(1) / (boxes[:, 3] - boxes[:, 1])
-        is_bridged = not online and max(now.time - before.time, self._longest) <= SMOOTHED_GAP
+        is_bridged = not online and now.time - before.time <= max(SMOOTHED_GAP, LATE * self._longest)
         tolerated = SMOOTHED_SURPRISE if is_bridged else SURPRISE
         surprise = float(np.median(misses)) if len(misses) else 2 * tolerated if len(found) else 0.0
         wanted = self.intervals[0] * np.clip(tolerated / max(surprise, 1e-3), 0.25, 2)

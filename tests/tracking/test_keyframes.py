@@ -4,7 +4,7 @@ import torch
 
 from fusiontrack_cli.model.config import TrackingConfig
 from fusiontrack_cli.tracking.keyframes import LAG, KeyframeScheduler
-from fusiontrack_cli.tracking.report import Report, TrackRows
+from fusiontrack_cli.tracking.report import LONGEST_CARRY, Report, TrackRows
 
 
 def report(time, x, speed):
@@ -14,9 +14,9 @@ def report(time, x, speed):
     return Report(1, time, rows, None)
 
 
-def after(scheduler, miss, online=True):
+def after(scheduler, miss, online=True, gap=0.1):
     for _ in range(60):
-        scheduler.learn(report(0, 0, 100), report(0.1, 10 + miss, 100), online)
+        scheduler.learn(report(0, 0, 100), report(gap, 100 * min(gap, LONGEST_CARRY) + miss, 100), online)
     return scheduler.intervals[0]
 
 
@@ -29,7 +29,8 @@ def test_the_rate_falls_for_steady_motion_and_rises_for_surprises():
 def test_the_smoother_needs_fewer_keyframes_if_they_are_close_together():
     assert after(KeyframeScheduler(5, 20), miss=7) == pytest.approx(1 / 20)
     assert after(KeyframeScheduler(5, 20), miss=7, online=False) == pytest.approx(1 / 5)
-    assert after(KeyframeScheduler(2, 4), miss=7, online=False) == pytest.approx(1 / 4)
+    assert after(KeyframeScheduler(5, 20), miss=7, online=False, gap=0.5) == pytest.approx(1 / 20)
+    assert after(KeyframeScheduler(2, 4), miss=7, online=False, gap=0.5) == pytest.approx(1 / 2)
 
 
 def test_a_surprise_leaves_the_keyframes_that_may_be_in_the_encoder_as_they_are():
