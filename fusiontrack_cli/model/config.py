@@ -194,3 +194,5 @@ class ModelConfig(Config, frozen=True):
                 "the shared decoder needs `dab` and two layers or more, and goes without "
                 "`fuser`, `iou_aware`, `pair_bias`, `assignment` and `reid_dim`"
             )
+        if self.decoder == "shared" and self.group and self.group.level_head:
+            raise ValueError("`group.level_head` needs the joint decoder")

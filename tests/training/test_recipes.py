@@ -165,6 +165,7 @@ PIXELS = "pixels = { count = 1, mix = { scenes = 1 } }\n"
         ("model.dimm = 3", STAGE + PIXELS, "unknown field `dimm`"),
         ("every_stage.frame = 3", STAGE + PIXELS, "unknown field `frame`"),
         ('model.decoder = "shared"', STAGE + PIXELS, "shared decoder needs"),
+        ('preset = "tgformer-paper"\nmodel.group.level_head = true', STAGE + PIXELS, "needs the joint decoder"),
         ("", STAGE, "no clips"),
         ("", STAGE.replace("all", "motion") + PIXELS, "needs `model.predictor`"),
         ('preset = "tgformer-paper"', STAGE + PIXELS + "given = 0.5", "pixel clips only"),
