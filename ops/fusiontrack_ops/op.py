@@ -131,6 +131,7 @@ def _gradient(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
 for _device in ("CPU", "CUDA"):
     _library.impl("ms_deform_attn", _forward, _device)
     _library.impl("ms_deform_attn_backward", _backward, _device)
-torch.library.register_fake(_forward_op, _forward_fake, lib=_library)
-torch.library.register_fake(_backward_op, _backward_fake, lib=_library)
+# `torch.library.register_fake` would look through every loaded module for its caller's source.
+_library.impl("ms_deform_attn", _forward_fake, "Meta")
+_library.impl("ms_deform_attn_backward", _backward_fake, "Meta")
 torch.library.register_autograd(_forward_op, _gradient, setup_context=_save, lib=_library)
