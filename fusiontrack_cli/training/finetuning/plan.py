@@ -21,6 +21,8 @@ WHOLE_ENCODER_RATE = 0.1
 """The factor on them where a pretrained backbone learns too."""
 MEMORY_LOSSES = LossWeights(reid=0, memory=0.2)
 """The ReID network stays as it is: it would forget its thousand people for the few in the labels."""
+MEMORY_WINDOW = 4
+"""Frames that a gradient spans. The memory learns from someone who is seen, hidden and seen again within them."""
 REUSE = 4
 ENDLESS = 1 << 30
 
@@ -65,6 +67,7 @@ def plan(model: FusionTrack, minutes: float, clips: int, has_tracks: bool, has_n
         trains="tracking",
         learning_rate=care * TRACKING_RATES[has_new_classes],
         frames=12,
+        window=MEMORY_WINDOW if frozen else 2,
         pixels=Clips(clips, {PICTURES: 1}, (0.06, 0.25)),
         boxes=Clips(2 * clips * (has_tracks and model.config.pair_bias), {TRACKS: 1}, (0.04, 0.25)),
     )
