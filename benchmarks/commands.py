@@ -1,6 +1,6 @@
 """Seconds and peak memory of each command and of the Python API, on a small input and a large one.
 
-python benchmarks/commands.py DATA [--only NAME]
+python benchmarks/commands.py DATA [--detector YOLO.onnx] [--only NAME]
 
 The small one is TUD-Stadtmitte. The large one is four seconds of MOT20-01, four times side by side: 4K, with about
 200 people in view. `scaling` tracks the small one, and then ten copies of it end to end.
@@ -21,7 +21,7 @@ from fusiontrack_cli.data.sequences import GT
 from fusiontrack_cli.media.source import open_source
 from fusiontrack_cli.media.writer import VideoWriter
 
-TILE, LARGE_SIZE = (1920, 1080), 1344
+TILE, SIZE = (1920, 1080), 736
 SKIPPED, FRAMES = 230, 100
 API = """
 import sys, av
@@ -57,15 +57,19 @@ def repeated(sequence: Path, path: Path, times: int) -> Path:
     return path
 
 
-def commands(sequence: Path, size: int, out: Path) -> dict[str, list[object]]:
+def commands(sequence: Path, size: int, out: Path, detector: Path | None) -> dict[str, list[object]]:
     """In an order in which each finds what it reads. `viz` draws the latest run."""
-    track = [*FUSIONTRACK, "track", sequence, "--size", size, "-o", out, "--force"]
+    plain = [*FUSIONTRACK, "track", sequence, "-o", out, "--force"]
+    track = [*plain, "--size", size]
     score = [*FUSIONTRACK, "eval", "--data", sequence, "--results", out]
     tune = [*FUSIONTRACK, "finetune", sequence, "--size", size, "-o", out / "tuned.safetensors"]
-    return {
+    places = ["--line", "a=300,0 300,480", "--zone", "b=0,0 600,400"]
+    own = {"track --no-video --detector best.onnx": [*plain, "--no-video", "--detector", detector]} if detector else {}
+    return own | {
         "track --no-video": [*track, "--no-video"],
         "track": track,
         "Tracker.update": [sys.executable, "-c", API, sequence / "video.mp4", size],
+        "count": [*FUSIONTRACK, "count", out, *places],
         "eval --results": score,
         "eval --results --report": [*score, "--report", out / "report.html"],
         "viz tracks": [*FUSIONTRACK, "viz", "tracks"],
@@ -78,14 +82,14 @@ def row(name: str, costs: list[tuple[float, float]]) -> None:
     print(f"| `{name}` |", *(f"{seconds:.1f} | {megabytes:,.0f} |" for seconds, megabytes in costs), flush=True)
 
 
-def main(data: Path, only: list[str] | None = None) -> None:
+def main(data: Path, detector: Path | None = None, only: list[str] | None = None) -> None:
     small = data / "video/val/TUD-Stadtmitte"
     # A child's peak memory starts at its parent's, so another process makes the videos.
     with tempfile.TemporaryDirectory() as temporary, ProcessPoolExecutor(1) as maker:
         scratch, costs = Path(temporary), {}
         large = maker.submit(tiled, data / "video/train/MOT20-01", scratch / "MOT20-4K").result()
-        for sequence, size in ((small, 672), (large, LARGE_SIZE)):
-            for name, command in commands(sequence, size, scratch / f"out-{size}").items():
+        for sequence, size in ((small, SIZE), (large, 2 * SIZE)):
+            for name, command in commands(sequence, size, scratch / f"out-{size}", detector).items():
                 if not only or name in only or name == "track --no-video":
                     costs.setdefault(name, []).append(timed(command))
         print("| command | small, s | MB | large, s | MB |\n|---|---|---|---|---|")

@@ -1,6 +1,7 @@
 """Speed beside `yolo track` and an earlier FusionTrack: the CPU table and the plot of docs/benchmarks.md.
 
-    python benchmarks/speed.py DATA [--yolo PYTHON] [--before PYTHON] [--only GROUP]... [--slow-frames N] [--plot FILE]
+    python benchmarks/speed.py DATA [--yolo PYTHON] [--before PYTHON] [--only GROUP]... [--slow-frames N] [--repeats N]
+        [--plot FILE]
 
 DATA holds video/val, video/sport/val, peers and boxes/peers. Each PYTHON is that of an environment of its own: with
 `ultralytics` and `lap`, or with another version of FusionTrack. `yolo track` runs offline, so YOLO11n is untrained and
@@ -8,12 +9,15 @@ tracks nobody, which favours it; its HOTA is that of its stored results, which f
 
 Each figure is from a whole command. Its start-up, measured as the same command on one frame, is taken off.
 --slow-frames shortens the groups in which the encoder sees every frame, and the timing of `yolo track`.
+With --repeats, a group's commands take turns, and each gets its median.
 """
 
 import argparse
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +111,11 @@ def measure(run: str, name: str, video: Path, folder: Path, args: argparse.Names
     return Result(label, frames, (frames - 1) / (seconds - start_up), start_up, megabytes, hota)
 
 
+def median(results: Sequence[Result]) -> Result:
+    figures = ("fps", "start_up", "megabytes")
+    return replace(results[0], **{key: float(np.median([vars(each)[key] for each in results])) for key in figures})
+
+
 def show(name: str, result: Result, done: dict[str, Result]) -> None:
     """done: the group's earlier results, by their program"""
     over = [f"{result.fps / done[other].fps:.2f}×" if other in done else "" for other in ("yolo", "before")]
@@ -135,25 +144,26 @@ def main() -> None:
     parser.add_argument("--before")
     parser.add_argument("--only", action="append", choices=GROUPS)
     parser.add_argument("--slow-frames", type=int)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     print("| group | command | frames | fps | over the peer | over the earlier | HOTA | start-up, s | peak MB |")
     print("|---" * 9 + "|")
-    warm: set[str] = set()
-    with tempfile.TemporaryDirectory() as temporary:
+    # A child's peak memory starts at its parent's, so another process makes the still video.
+    with tempfile.TemporaryDirectory() as temporary, ProcessPoolExecutor(1) as maker:
         folder = Path(temporary, "results")
         for name in args.only or GROUPS:
-            video, results, done = pixels_of(args.data / GROUPS[name].sequence), [], {}
-            video = still_minute(video, Path(temporary, "still.mp4")) if name == "still" else video
-            for run in GROUPS[name].runs:
-                if vars(args).get(program := run.split()[0], sys.executable) is None:
-                    continue
-                if program not in warm:  # a first run fills the caches
-                    timed(command(run, video, 2, folder, args))
-                    warm.add(program)
-                show(name, result := measure(run, name, video, folder, args), done)
-                results.append(result)
-                done[program] = result
+            video, done = pixels_of(args.data / GROUPS[name].sequence), {}
+            if name == "still":
+                video = maker.submit(still_minute, video, Path(temporary, "still.mp4")).result()
+            runs = [run for run in GROUPS[name].runs if vars(args).get(run.split()[0], sys.executable)]
+            for run in {run.split()[0]: run for run in runs}.values():  # a first run fills the caches
+                timed(command(run, video, 2, folder, args))
+            rounds = [[measure(run, name, video, folder, args) for run in runs] for _ in range(args.repeats)]
+            results = [median(each) for each in zip(*rounds, strict=True)]
+            for run, result in zip(runs, results, strict=True):
+                show(name, result, done)
+                done[run.split()[0]] = result
             if args.plot and name == "street":
                 shown = [each for each in results if each is not done.get("before") and "--classes" not in each.name]
                 plot(shown, Path(STREET).name, args.plot)
