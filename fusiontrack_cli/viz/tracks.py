@@ -1,6 +1,7 @@
 """`viz tracks`: any tracker's results over their video, and all paths on one picture."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -15,6 +16,7 @@ from fusiontrack_cli.errors import InputError
 from fusiontrack_cli.media.blur import Blurred, check_blur
 from fusiontrack_cli.media.drawing import Look
 from fusiontrack_cli.media.frame import Frame, Source
+from fusiontrack_cli.media.prefetch import prefetch
 from fusiontrack_cli.runs.engine import Engine, replay
 from fusiontrack_cli.runs.progress import progress_bar
 from fusiontrack_cli.viz import style
@@ -90,7 +92,8 @@ def _targets(subject: Subject, crop: bool) -> tuple[Target | None, Target | None
 def _write(target: Target, source: Source, frames: range, draw: Callable[[Frame], np.ndarray]) -> Path:
     pictures = ((frame.time, draw(frame)) for frame in frames_of(source, frames, source.name))
     if target.is_video:
-        return write_video(target.path, pictures, source.fps, quick=True)
+        with closing(prefetch(pictures, depth=2)) as drawn:  # beside the encoder
+            return write_video(target.path, drawn, source.fps, quick=True)
     [(_, rgb)] = pictures
     return target.write_picture(rgb)
 
