@@ -66,7 +66,7 @@ PRESETS = {
 }
 
 TUNINGS: dict[str, dict[str, float | None]] = {
-    "accurate": {"size": 864, "rate": 8.0, "top_rate": 15.0},
+    "accurate": {"rate": 15.0, "top_rate": 30.0},
     "fast": {"size": 416, "rate": 2.0, "top_rate": 4.0},
 }
 """Shipped models that are the default's weights with other tracking settings."""
