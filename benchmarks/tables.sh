@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every CPU table of docs/benchmarks.md, and its plot. It takes about three hours on two idle cores.
+# Every CPU table of docs/benchmarks.md, and its plot. It takes about eight hours on two idle cores.
 #
 #     benchmarks/tables.sh DATA PYTHON_WITH_ULTRALYTICS
 set -euo pipefail
